@@ -1,0 +1,69 @@
+# Builds everything under build/. CONTRIBUTING.md lists the targets.
+VERSION := 0.1.0
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef \
+	-Wvla -Wno-unused-parameter -Wno-missing-field-initializers -Wno-format-nonliteral
+PROJECT_CPPFLAGS := -I. -Iprotocol -I$(BUILD)/generated -D_GNU_SOURCE \
+	-DPROFILERD_VERSION='"$(VERSION)"'
+PROJECT_CFLAGS := -std=gnu11 -fPIC -fvisibility=hidden -fstack-protector-strong -pthread \
+	-ffunction-sections -fdata-sections -ffile-prefix-map=$(CURDIR)=. $(WARNINGS)
+PROJECT_LDFLAGS := -pthread -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+COMPILE = $(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
+
+LIBRARY_LIBS := -lmsgpackc
+DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -lseccomp
+CLIENT_LIBS := $(LIBRARY_LIBS) -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
+	-llzma -lm
+
+sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c'))
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))
+
+COMMON_OBJECTS := $(call objects,base protocol)
+DAEMON_OBJECTS := $(call objects,kernel-bridge daemon)
+CLIENT_OBJECTS := $(call objects,client)
+OBJECTS := $(COMMON_OBJECTS) $(DAEMON_OBJECTS) $(CLIENT_OBJECTS)
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/bin/profilerd $(BUILD)/bin/profctl $(BUILD)/lib/libprofilerd.so
+
+$(BUILD)/objects/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+# An archive, so that each program takes only the modules that it uses.
+$(BUILD)/common.a: $(COMMON_OBJECTS)
+$(BUILD)/everything.a: $(filter-out %/main.o,$(OBJECTS))
+$(BUILD)/%.a:
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/bin/profilerd: $(DAEMON_OBJECTS) $(BUILD)/common.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(DAEMON_LIBS) -o $@
+
+$(BUILD)/bin/profctl: $(CLIENT_OBJECTS) $(BUILD)/common.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(CLIENT_LIBS) -o $@
+
+$(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,libprofilerd.so.0,--no-undefined $^ $(LIBRARY_LIBS) -o $@.0
+	ln -sf libprofilerd.so.0 $@
+
+$(BUILD)/tests/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/everything.a
+	@mkdir -p $(@D)
+	$(LINK) $^ $(DAEMON_LIBS) $(CLIENT_LIBS) -lcmocka -o $@
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
