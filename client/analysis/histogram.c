@@ -1,0 +1,127 @@
+#include "client/analysis/histogram.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+void histogram_deinit(struct histogram *histogram)
+{
+	free(histogram->slots);
+	*histogram = (struct histogram){ 0 };
+}
+
+static bool is_exact(const struct histogram *histogram)
+{
+	return histogram->count <= HISTOGRAM_EXACT_VALUES;
+}
+
+static void count_into(uint64_t *buckets, const struct histogram *histogram)
+{
+	if (is_exact(histogram)) {
+		for (size_t i = 0; i < histogram->count; i++)
+			buckets[histogram_bucket((int64_t)histogram->slots[i])]++;
+	} else {
+		for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+			buckets[i] += histogram->slots[i];
+	}
+}
+
+// The caller then raises the count above HISTOGRAM_EXACT_VALUES.
+static int switch_to_buckets(struct histogram *histogram)
+{
+	uint64_t *buckets = calloc(HISTOGRAM_BUCKETS, sizeof(*buckets));
+	if (!buckets)
+		return -ENOMEM;
+	count_into(buckets, histogram);
+	free(histogram->slots);
+	histogram->slots = buckets;
+	return 0;
+}
+
+int histogram_store_slowly(struct histogram *histogram, int64_t value)
+{
+	uint64_t count = histogram->count;
+	if (count == HISTOGRAM_EXACT_VALUES) {
+		if (switch_to_buckets(histogram) < 0)
+			return -ENOMEM;
+		histogram->slots[histogram_bucket(value)]++;
+		return 0;
+	}
+	// The room doubles whenever the count is a power of two.
+	if ((count & (count - 1)) == 0) {
+		uint64_t *slots = realloc(histogram->slots, MAX(2 * count, 1) * sizeof(*slots));
+		if (!slots)
+			return -ENOMEM;
+		histogram->slots = slots;
+	}
+	histogram->slots[count] = (uint64_t)value;
+	return 0;
+}
+
+int histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	if (is_exact(from)) {
+		for (size_t i = 0; i < from->count; i++) {
+			if (histogram_add(into, (int64_t)from->slots[i], from->max_time) < 0)
+				return -ENOMEM;
+		}
+		return 0;
+	}
+	if (is_exact(into) && switch_to_buckets(into) < 0)
+		return -ENOMEM;
+	count_into(into->slots, from);
+	if (from->max > into->max) {
+		into->max = from->max;
+		into->max_time = from->max_time;
+	}
+	into->count += from->count;
+	into->total += from->total;
+	return 0;
+}
+
+static int64_t bucket_middle(unsigned bucket)
+{
+	unsigned shift = MAX(bucket >> HISTOGRAM_PRECISION_BITS, 1) - 1;
+	int64_t lowest = (int64_t)(bucket - (shift << HISTOGRAM_PRECISION_BITS)) << shift;
+	return lowest + ((int64_t)1 << shift) / 2;
+}
+
+static int compare_values(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	return (a > b) - (a < b);
+}
+
+int64_t histogram_percentile(const struct histogram *histogram, double percent)
+{
+	uint64_t rank = (uint64_t)MAX(ceil((double)histogram->count * percent / 100), 1);
+	if (rank >= histogram->count)
+		return histogram->max;
+	if (is_exact(histogram)) {
+		uint64_t sorted[HISTOGRAM_EXACT_VALUES];
+		memcpy(sorted, histogram->slots, histogram->count * sizeof(*sorted));
+		qsort(sorted, histogram->count, sizeof(*sorted), compare_values);
+		return (int64_t)sorted[rank - 1];
+	}
+	unsigned bucket = 0;
+	for (uint64_t seen = histogram->slots[0]; seen < rank; seen += histogram->slots[bucket])
+		bucket++;
+	return MIN(bucket_middle(bucket), histogram->max);
+}
+
+uint64_t histogram_count_below(const struct histogram *histogram, int64_t bound)
+{
+	if (bound > histogram->max)
+		return histogram->count;
+	uint64_t count = 0;
+	if (is_exact(histogram)) {
+		for (size_t i = 0; i < histogram->count; i++)
+			count += (int64_t)histogram->slots[i] < bound;
+	} else {
+		for (unsigned i = 0; i < histogram_bucket(bound); i++)
+			count += histogram->slots[i];
+	}
+	return count;
+}

@@ -1,0 +1,63 @@
+// A distribution of durations, in bounded memory. A zeroed histogram is empty.
+//
+// The first values are kept as they are, so a short-lived thread costs little and its percentiles
+// are exact. Past those, values fall into log-scale buckets, and percentiles are within 3.2%.
+#pragma once
+
+#include <stdint.h>
+
+#include "base/macros.h"
+
+#define HISTOGRAM_EXACT_VALUES 256
+#define HISTOGRAM_PRECISION_BITS 4
+#define HISTOGRAM_RANGE_BITS 47 // 39 hours; longer values share the last bucket
+#define HISTOGRAM_BUCKETS \
+	((HISTOGRAM_RANGE_BITS - HISTOGRAM_PRECISION_BITS + 1) << HISTOGRAM_PRECISION_BITS)
+
+struct histogram {
+	uint64_t count;
+	int64_t total;
+	int64_t max;
+	int64_t max_time; // when the largest value began
+	uint64_t *slots; // the values, or with more than HISTOGRAM_EXACT_VALUES the buckets
+};
+
+void histogram_deinit(struct histogram *histogram); // Leaves it empty and usable.
+
+// Adds all of `from`. Returns 0 or -ENOMEM.
+int histogram_merge(struct histogram *into, const struct histogram *from);
+
+// The smallest value that `percent` of the values do not exceed; 0 when there are none.
+int64_t histogram_percentile(const struct histogram *histogram, double percent);
+
+// How many values are less than `bound`. Exact when that is a power of two.
+uint64_t histogram_count_below(const struct histogram *histogram, int64_t bound);
+
+int histogram_store_slowly(struct histogram *histogram, int64_t value);
+
+static inline unsigned histogram_bucket(int64_t value)
+{
+	uint64_t bits = MIN((uint64_t)value, ((uint64_t)1 << HISTOGRAM_RANGE_BITS) - 1);
+	unsigned shift = 63 - HISTOGRAM_PRECISION_BITS -
+			 (unsigned)__builtin_clzll(bits | 1 << HISTOGRAM_PRECISION_BITS);
+	return (shift << HISTOGRAM_PRECISION_BITS) + (unsigned)(bits >> shift);
+}
+
+// Adds a value that is not negative. Returns 0 or -ENOMEM.
+static inline int histogram_add(struct histogram *histogram, int64_t value, int64_t time)
+{
+	if (LIKELY(histogram->count > HISTOGRAM_EXACT_VALUES)) {
+		histogram->slots[histogram_bucket(value)]++;
+	} else {
+		int result = histogram_store_slowly(histogram, value);
+		if (result < 0)
+			return result;
+	}
+	if (UNLIKELY(value > histogram->max || !histogram->count)) {
+		histogram->max = value;
+		histogram->max_time = time;
+	}
+	histogram->count++;
+	histogram->total += value;
+	return 0;
+}
