@@ -1,0 +1,30 @@
+// What each operating system spells in its own way. Functions return a negative errno on failure.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+extern const char platform_socket_path[];
+
+// Who is at the other end of a Unix socket, as of its connect() or listen().
+struct peer {
+	pid_t pid; // 0 if outside our pid namespace
+	uid_t uid;
+	gid_t gid;
+};
+
+int platform_peer(int socket, struct peer *peer_ret);
+bool platform_peer_in_group(int socket, gid_t group);
+
+// Whether the peer has yet to read some of what was sent.
+bool platform_socket_has_unread(int socket);
+
+// Maps `size` zeroed bytes for writing. Returns a descriptor through which they can only be read.
+int platform_share_read_only(size_t size, void **memory_ret);
+
+// Returns a descriptor of an unchangeable copy.
+int platform_sealed_copy(const char *name, const void *bytes, size_t size);
+
+uint64_t platform_peak_resident_bytes(void);
