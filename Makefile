@@ -66,4 +66,6 @@ $(BUILD)/tests/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/everything.a
 clean:
 	rm -rf $(BUILD)
 
+include mk/deps.mk mk/test.mk mk/lint.mk
+
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

@@ -45,7 +45,7 @@ static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
 
 static inline int64_t cursor_int(struct cursor *cursor, size_t size)
 {
-	size_t unused_bits = 64 - 8 * size;
+	size_t unused_bits = (64 - 8 * size) % 64;
 	return (int64_t)(cursor_uint(cursor, size) << unused_bits) >> unused_bits;
 }
 

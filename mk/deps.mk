@@ -1,0 +1,8 @@
+# `make deps` installs what the build needs; `make deps test` also what the tests need, and so on.
+.PHONY: deps
+deps:
+	tools/install-deps $(filter test lint fuzz bench,$(MAKECMDGOALS))
+
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif

@@ -1,0 +1,101 @@
+"""A daemon on a private socket."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.client import Connection, Stream
+from harness.machine import BUILD, PATIENCE_S, need_root, process_stat, process_tree, wait_until
+
+
+class Daemon:
+    """close() checks every stream, and that the daemon lived until then and ended cleanly."""
+
+    def __init__(self, *arguments, build=BUILD, prefix=(), socket=None):
+        need_root()
+        # Not pytest's directory: a socket's path is short, and other users must reach it.
+        self.directory = Path(tempfile.mkdtemp(prefix="profilerd-test-"))
+        self.directory.chmod(0o755)
+        self.socket = socket or self.directory / "socket"
+        self.build = build
+        self._streams, self._connections = [], []
+        with open(self.directory / "log", "wb") as log:
+            self.process = subprocess.Popen(
+                [*prefix, build / "bin/profilerd", "--socket", self.socket, *arguments],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self.pid = self.process.pid
+        self._killed = False
+        wait_until(self._answers, "the daemon to listen")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def _answers(self):
+        assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
+        with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
+            return self.status()
+
+    @property
+    def log(self):
+        return (self.directory / "log").read_text(errors="replace")
+
+    @property
+    def pids(self):
+        return process_tree(self.pid)
+
+    def connect(self):
+        self._connections.append(Connection(self.socket))
+        return self._connections[-1]
+
+    def status(self):
+        with Connection(self.socket) as connection:
+            return connection.call("status")
+
+    def subscribe(self, flags, connection=None, **fields):
+        self._streams.append(Stream(connection or self.connect(), flags, **fields))
+        return self._streams[-1]
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """The daemon does not run inside this block, so the kernel's rings fill."""
+        pids = self.pids
+        try:
+            for pid in pids:
+                os.kill(pid, signal.SIGSTOP)
+                wait_until(lambda: process_stat(pid)[3] == "T", "the daemon to stop")
+            yield
+        finally:
+            for pid in pids:
+                os.kill(pid, signal.SIGCONT)
+
+    def kill(self):
+        """For tests of a daemon that dies."""
+        self._killed = True
+        self.process.kill()
+        self.process.wait()
+
+    def close(self):
+        if not self.directory.exists():
+            return
+        try:
+            if not self._killed:
+                assert self.process.poll() is None, f"the daemon died:\n{self.log}"
+                for stream in self._streams:
+                    stream.finish()
+                self.process.terminate()
+                status = self.process.wait(PATIENCE_S)
+                assert status == 0, f"the daemon did not end cleanly on SIGTERM:\n{self.log}"
+        finally:
+            self.kill()
+            for connection in self._connections:
+                connection.close()
+            log = self.log
+            shutil.rmtree(self.directory)
+        assert "Sanitizer" not in log and "runtime error" not in log, log

@@ -1,0 +1,72 @@
+"""The fixtures of the system tests. tests/harness/ has the classes behind them."""
+
+import contextlib
+
+import pytest
+
+from harness.daemon import Daemon
+from harness.machine import BUILD, SANITIZED_BUILD, Cgroup, LoopDevice
+from harness.profctl import Profctl
+from harness.workloads import Process
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sanitized: runs the programs built with ASan and UBSan")
+
+
+def _build_for(request):
+    if not request.node.get_closest_marker("sanitized"):
+        return BUILD
+    if not (SANITIZED_BUILD / "bin/profilerd").exists():
+        pytest.skip("needs `make sanitized`")
+    return SANITIZED_BUILD
+
+
+@pytest.fixture
+def closing():
+    """closing(thing) returns the thing, and closes it after the test, the newest first."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def daemon(request):
+    """Fails the test if the daemon dies, ends badly, or breaks a promise in any stream."""
+    with Daemon(build=_build_for(request)) as running:
+        yield running
+
+
+@pytest.fixture
+def profctl(daemon, tmp_path, closing):
+    return closing(Profctl(tmp_path, daemon, daemon.build))
+
+
+@pytest.fixture
+def lone_profctl(request, tmp_path, closing):
+    """profctl with no daemon running."""
+    return closing(Profctl(tmp_path, build=_build_for(request)))
+
+
+@pytest.fixture(scope="module")
+def module_profctl(request, tmp_path_factory):
+    """For a recording that several tests of a module read."""
+    with Daemon(build=_build_for(request)) as running:
+        directory = tmp_path_factory.mktemp("recordings")
+        with contextlib.closing(Profctl(directory, running, running.build)) as runner:
+            yield runner
+
+
+@pytest.fixture
+def spawn(closing):
+    """spawn(*command, held=False, cpu=None) gives a Process that does not outlive the test."""
+    return lambda *command, **options: closing(Process(*command, **options))
+
+
+@pytest.fixture
+def loop_device(tmp_path, closing):
+    return closing(LoopDevice(tmp_path / "disk", 64 << 20))
+
+
+@pytest.fixture
+def cgroup(closing):
+    return closing(Cgroup())
