@@ -71,8 +71,7 @@ struct frame {
 // One instruction. Its frames are the function that holds it, then each call inlined there,
 // outermost first. Until it has been named it has the one frame 0, "[unknown]".
 struct location {
-	uint64_t address; // an offset in a FILE_PROGRAM, else an address; inside the call for a
-			  // caller
+	uint64_t address; // as addr2line takes it, once named; for a caller, inside the call
 	uint32_t file;
 	uint32_t first_frame, frame_count;
 };
@@ -86,7 +85,8 @@ struct stack {
 
 struct wait_object {
 	enum profilerd_wait_kind kind;
-	uint64_t address; // of a futex, else 0
+	int32_t pid; // in which a futex has `address`; else both are 0
+	uint64_t address;
 	const char *syscall; // or ""
 	const char *name; // a futex's symbol where it is a global, a path, "pipe:[7]", or ""
 };
@@ -124,6 +124,28 @@ struct capture_info {
 	const char *host, *system, *machine; // "db1", "Linux 6.1.0", "x86_64"
 };
 
+enum model_table {
+	MODEL_TEAMS,
+	MODEL_THREADS,
+	MODEL_FILES,
+	MODEL_FUNCTIONS,
+	MODEL_FRAMES,
+	MODEL_LOCATIONS,
+	MODEL_STACKS,
+	MODEL_WAIT_OBJECTS,
+	MODEL_LOSSES,
+	MODEL_SOURCES,
+	MODEL_CGROUPS,
+	MODEL_DEVICES,
+	MODEL_CLOCKS,
+	MODEL_TABLE_COUNT,
+};
+
+struct model_change {
+	enum model_table table;
+	uint32_t id;
+};
+
 struct model {
 	struct capture_info info;
 	ARRAY(struct team) teams;
@@ -142,6 +164,12 @@ struct model {
 
 	// Set once an addition has failed for lack of memory, and gave row 0 or "" instead.
 	bool out_of_memory;
+
+	// For whoever stores the model: it sets the flag, and empties the list as it goes.
+	bool keeps_changes;
+	ARRAY(struct model_change) changes;
+
+	uint64_t last_serial;
 	struct model_indexes *indexes;
 };
 
@@ -185,17 +213,30 @@ uint32_t model_intern_cgroup(struct model *model, const char *path);
 uint32_t model_intern_device(struct model *model, const char *name);
 uint32_t model_intern_file(struct model *model, struct file file);
 uint32_t model_intern_function(struct model *model, struct function function);
-uint32_t model_intern_location(struct model *model, uint32_t file, uint64_t address);
+uint32_t model_intern_location(struct model *model, uint32_t file, uint64_t address,
+			       const struct frame *frames, size_t count);
 uint32_t model_intern_stack(struct model *model, struct stack stack);
-uint32_t model_add_location(struct model *model, uint32_t file, uint64_t address);
-uint32_t model_add_wait_object(struct model *model, struct wait_object object);
+uint32_t model_add_location(struct model *model, uint32_t file, uint64_t address); // unnamed
+uint32_t model_intern_wait_object(struct model *model, struct wait_object object);
 uint32_t model_add_loss(struct model *model, struct loss loss);
 void model_add_clocks(struct model *model, struct clock_reading reading);
 
 // These replace the row that has the same serial, if there is one. A serial of 0 gets a new one.
 uint32_t model_put_team(struct model *model, struct team team);
 uint32_t model_put_thread(struct model *model, struct thread thread);
+uint32_t model_find_serial(struct model *model, enum model_table table, uint64_t serial); // or 0
 
-void model_name_location(struct model *model, uint32_t location, const struct frame *frames,
-			 size_t count);
+void model_name_location(struct model *model, uint32_t location, uint64_t address,
+			 const struct frame *frames, size_t count);
 void model_set_info(struct model *model, struct capture_info info);
+
+// Names a function that has no symbol after its file and its start: "libc.so.6+0x891f0".
+uint32_t model_intern_nameless_function(struct model *model, uint32_t file, uint64_t start);
+
+// Call this after changing a row in place.
+void model_note_change(struct model *model, enum model_table table, uint32_t id);
+
+// For code that treats all tables alike. A new row is zeroed; NULL means out of memory.
+size_t model_row_count(const struct model *model, enum model_table table);
+const void *model_row(const struct model *model, enum model_table table, uint32_t id);
+void *model_append_row(struct model *model, enum model_table table);

@@ -45,6 +45,7 @@ enum {
 	TAKES_CAPTURE = 0x1, // --flags, -F, --duration, --pid, --cgroup, -a, --socket
 	TAKES_COMMAND = 0x2, // -- COMMAND
 	TAKES_SELECTION = 0x4, // --since, --until, --pid, --thread, --cgroup, --min, --socket
+	TAKES_SOCKET = 0x8, // --socket alone
 };
 
 // The command line, apart from the command's own options. What was not given is 0 or NULL.
@@ -89,3 +90,6 @@ static inline const char *invocation_argument(const struct invocation *invocatio
 {
 	return index < invocation->arguments.count ? invocation->arguments.items[index] : NULL;
 }
+
+// Prints a message on stderr as main() does, for a command that has an exit status of its own.
+void command_print_error(const struct error *err);

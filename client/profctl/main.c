@@ -1,0 +1,86 @@
+// Finds the command, runs it, and turns its result into a message and an exit status.
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "client/profctl/options.h"
+
+#define EXIT_USAGE 2
+
+#define LIST_COMMAND(name) &name##_command,
+static const struct command *const commands[] = { COMMANDS(LIST_COMMAND) };
+
+static void print_overview(FILE *out)
+{
+	fputs("Usage: profctl COMMAND [OPTIONS]\n\n"
+	      "Shows where the time went, on the CPU and off it.\n\nCommands:\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nExamples:\n"
+	      "  sudo profctl record -- make -j4\n"
+	      "  profctl report\n"
+	      "  profctl record --help\n",
+	      out);
+}
+
+static const struct command *find_command(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		if (strcmp(commands[i]->name, name) == 0)
+			return commands[i];
+	return NULL;
+}
+
+static int run_command(const struct command *command, int argc, char **argv, struct error *err)
+{
+	AUTO(invocation_deinit) struct invocation invocation = { 0 };
+	int result = options_parse(command, argc, argv, &invocation, err);
+	if (result != OPTIONS_WANT_HELP)
+		return result ?: command->run(&invocation, err);
+	options_print_help(command, stdout);
+	return 0;
+}
+
+static int run_without_command(int argc, char **argv, struct error *err)
+{
+	bool wants_help =
+		!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h");
+	const char *name = wants_help ? argv[2] : argv[1];
+	if (!name)
+		print_overview(stdout);
+	else if (find_command(name))
+		options_print_help(find_command(name), stdout);
+	else if (!strcmp(name, "--version") || !strcmp(name, "version"))
+		puts("profctl " PROFILERD_VERSION);
+	else
+		return error_usage(err, "there is no command '%s'", name);
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	// Output is UTF-8 in any locale, and numbers keep their point.
+	setlocale(LC_CTYPE, "C.UTF-8");
+	if (argc < 2) {
+		print_overview(stderr);
+		return EXIT_USAGE;
+	}
+
+	struct error err = { "" };
+	const struct command *command = find_command(argv[1]);
+	int result = command ? run_command(command, argc - 1, argv + 1, &err)
+			     : run_without_command(argc, argv, &err);
+	if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		result = error_errno(&err, "cannot write the output");
+	if (result >= 0)
+		return result;
+
+	command_print_error(&err);
+	if (result != WRONG_USAGE)
+		return EXIT_FAILURE;
+	fprintf(stderr, "  see profctl %s%s--help\n", command ? command->name : "",
+		command ? " " : "");
+	return EXIT_USAGE;
+}
