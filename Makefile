@@ -17,9 +17,9 @@ COMPILE = $(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD
 LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
 
 LIBRARY_LIBS := -lmsgpackc
-DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -lseccomp
+DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -lz -lzstd -lZydis -lseccomp
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
-	-llzma -lm
+	-llzma -lz -lm
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))

@@ -7,10 +7,13 @@
 #define STACK_MAX_PAGES 64
 #define STACK_SEGMENTS 2
 #define STACK_REGISTERS 33
+#define STACK_CODE_SIZE 128
 
 enum {
 	STACK_IN_SYSCALL = 0x1, // the program counter is just past a system call instruction
 	STACK_32_BIT = 0x2,
+	STACK_HAS_CODE = 0x4, // `code_address` and `code` are set
+	STACK_HAS_GOROUTINE = 0x8, // `goroutine_sp` and `goroutine_pc` are set
 };
 
 // A run of whole pages.
@@ -28,4 +31,9 @@ struct stack_copy {
 	__u64 resident; // bit N: page N was read; any other page holds nothing
 	__u32 flags;
 	__u32 page_count;
+	// Where a goroutine left its own stack for the system stack. 0 if none is running.
+	__u64 goroutine_sp, goroutine_pc;
+	// The instructions around the program counter: generated code is in no file.
+	__u64 code_address;
+	__u8 code[STACK_CODE_SIZE];
 };

@@ -1,0 +1,147 @@
+#include "kernel-bridge/linux/unwind/arch.h"
+
+#ifdef __aarch64__
+
+#include <signal.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define SVC 0xd4000001U
+#define MOV_X8(number) (0xd2800008U | (number) << 5)
+#define CBZ_X0 0xb4000000U
+#define CBZ_MASK 0xff00001fU
+
+// Gives 0, which is no instruction, outside the code. `at` may have wrapped below zero.
+static uint32_t word_at(struct code code, size_t at)
+{
+	uint32_t word = 0;
+	if (at < code.size && code.size - at >= sizeof(word))
+		memcpy(&word, code.bytes + at, sizeof(word));
+	return word;
+}
+
+static int32_t signed_field(uint32_t word, unsigned first_bit, unsigned bits)
+{
+	return (int32_t)(word << (32 - first_bit - bits)) >> (32 - bits);
+}
+
+// Register 31 is the stack pointer in some operands and the zero register in others.
+static enum role role_at(uint32_t word, unsigned first_bit, enum role role_of_31)
+{
+	unsigned number = word >> first_bit & 31;
+	return number == 31	     ? role_of_31
+	       : number == ARCH_FP   ? ROLE_FP
+	       : number == ARCH_LINK ? ROLE_LINK
+				     : ROLE_OTHER;
+}
+
+// Loads and stores of one or two registers. Bit 26 marks floating-point ones.
+static void decode_transfer(uint32_t word, bool pair, int32_t offset, bool moves_base, bool after,
+			    struct instruction *out)
+{
+	enum role base = role_at(word, 5, ROLE_SP);
+	int kind = word & 1U << 22 ? EFFECT_LOAD : EFFECT_STORE;
+	for (int i = 0; i <= pair && !(word & 1U << 26); i++)
+		instruction_add(out, (struct effect){ kind, role_at(word, 10 * i, ROLE_OTHER), base,
+						      (after ? 0 : offset) + 8 * i });
+	if (moves_base)
+		instruction_add(out, (struct effect){ EFFECT_SET, base, base, offset });
+}
+
+static void decode_effects(uint32_t word, struct instruction *out)
+{
+	if ((word & 0xbf800000) == 0x91000000) { // add or sub, with an immediate
+		int32_t amount = (int32_t)(word >> 10 & 0xfff) << (word & 1U << 22 ? 12 : 0);
+		instruction_add(out, (struct effect){ EFFECT_SET, role_at(word, 0, ROLE_SP),
+						      role_at(word, 5, ROLE_SP),
+						      word & 1U << 30 ? -amount : amount });
+	} else if ((word & 0xfe000000) == 0xa8000000 || (word & 0xfe000000) == 0x6c000000) {
+		unsigned mode = word >> 23 & 3; // ldp or stp
+		decode_transfer(word, true, 8 * signed_field(word, 15, 7), mode & 1, mode == 1,
+				out);
+	} else if ((word & 0xfba00400) == 0xf8000400) { // ldr or str that moves its base
+		decode_transfer(word, false, signed_field(word, 12, 9), true, !(word & 0x800), out);
+	} else if ((word & 0xfb800000) == 0xf9000000) { // ldr or str
+		decode_transfer(word, false, 8 * (int32_t)(word >> 10 & 0xfff), false, false, out);
+	} else if ((word & 0x1c000000) == 0x10000000 || (word & 0x0e000000) == 0x0a000000) {
+		// Other arithmetic. Only add and sub of an extended register, and `and`, write sp.
+		bool writes_sp =
+			(word & 0xbfe00000) == 0x8b200000 || (word & 0xff800000) == 0x92000000;
+		enum role target = role_at(word, 0, writes_sp ? ROLE_SP : ROLE_OTHER);
+		instruction_add(out, (struct effect){ EFFECT_SET, target, ROLE_OTHER, 0 });
+	}
+}
+
+void arch_decode(struct code code, size_t at, struct instruction *instruction_ret)
+{
+	struct instruction *out = instruction_ret;
+	uint32_t word = word_at(code, at);
+	*out = (struct instruction){ .flow = FLOW_NEXT, .size = sizeof(word) };
+	if (word >> 16 == 0 || (word & 0xffe0001f) == 0xd4200000) { // udf, brk
+		out->flow = FLOW_TRAP;
+	} else if ((word & 0xfc000000) == 0x94000000 || (word & 0xfeff0000) == 0xd63f0000) {
+		out->flow = FLOW_CALL;
+	} else if ((word & 0xffff0000) == 0xd65f0000 || word == 0xd61f0220) {
+		out->flow = FLOW_RETURN; // ret, or the `br x17` that ends a PLT entry
+		// The first entry has pushed x16 and x30 for the loader's lazy resolver.
+		if (word == 0xd61f0220 && word_at(code, at - 16) == 0xa9bf7bf0)
+			instruction_add(out, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, 16 });
+	} else if ((word & 0xfeff0000) == 0xd61f0000) {
+		out->flow = FLOW_INDIRECT;
+	} else if ((word & 0xfc000000) == 0x14000000) {
+		out->flow = FLOW_JUMP;
+		out->distance = 4 * (int64_t)signed_field(word, 0, 26);
+	} else if ((word & 0xff000000) == 0x54000000 || (word & 0x7c000000) == 0x34000000) {
+		out->flow = FLOW_BRANCH; // b.cond, cbz, tbz
+		out->distance = 4 * (int64_t)signed_field(word, 5, word & 1U << 25 ? 14 : 19);
+	} else {
+		decode_effects(word, out);
+	}
+}
+
+bool arch_starts_function(struct code code, size_t at)
+{
+	// stp x29, x30, [sp, #-N]!
+	return at % 4 == 0 && (word_at(code, at) & 0xffe07fff) == 0xa9a07bfd;
+}
+
+bool arch_starts_thread(struct code code, size_t at)
+{
+	// musl: svc 0; cbz x0, child; ret; child:
+	return word_at(code, at - 16) == MOV_X8(220) && word_at(code, at - 12) == SVC &&
+	       (word_at(code, at - 8) & CBZ_MASK) == CBZ_X0;
+}
+
+bool arch_is_in_clone(struct code code, size_t at)
+{
+	return word_at(code, at - 8) == MOV_X8(220) && word_at(code, at - 4) == SVC;
+}
+
+bool arch_is_in_sigreturn(struct code code, size_t at)
+{
+	size_t start = word_at(code, at) == SVC ? at - 4 : at;
+	return word_at(code, start) == MOV_X8(139) && word_at(code, start + 4) == SVC;
+}
+
+void arch_signal_rule(struct frame_rule *rule_ret)
+{
+	// The kernel saves x0 to x30, sp and pc in the order of their DWARF numbers.
+	frame_rule_init(rule_ret, FRAME_ORDINARY, FRAME_NOT_CALLED | FRAME_INTERRUPTS);
+	rule_ret->cfa = value_from_register(
+		ARCH_SP, sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.regs));
+	rule_ret->return_address = value_at_cfa(8 * ARCH_PC);
+	for (int i = 0; i < ARCH_PC; i++)
+		frame_rule_restore(rule_ret, i, value_at_cfa(8 * i));
+}
+
+void arch_go_rule(int32_t frame_size, struct frame_rule *rule_ret)
+{
+	frame_rule_init(rule_ret, FRAME_ORDINARY, 0);
+	rule_ret->cfa = value_from_register(ARCH_SP, frame_size);
+	rule_ret->return_address =
+		frame_size > 0 ? value_at_cfa(-frame_size) : value_from_register(ARCH_LINK, 0);
+	if (frame_size > 0)
+		frame_rule_restore(rule_ret, ARCH_FP, value_at_cfa(-frame_size - 8));
+}
+
+#endif

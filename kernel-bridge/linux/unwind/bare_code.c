@@ -1,0 +1,71 @@
+#include "kernel-bridge/linux/unwind/bare_code.h"
+
+#include "base/macros.h"
+
+#define CODE_MAX_BYTES (32 * MIB)
+#define RUNS_MAX (64 * KIB)
+#define FUNCTION_ALIGNMENT 16
+#define SMALL_SEGMENT_BYTES (64 * KIB)
+
+static void keep(struct bare_code *code, int fd, const struct elf_segment *segment, uint64_t start,
+		 uint64_t end)
+{
+	// To read the padding before each function would be to read the whole file.
+	bool is_padding = end - start < FUNCTION_ALIGNMENT && end % FUNCTION_ALIGNMENT == 0 &&
+			  segment->file_size > SMALL_SEGMENT_BYTES;
+	size_t size = MIN(end - start, CODE_MAX_BYTES - code->size);
+	if (start >= end || is_padding || !size || code->runs.count == RUNS_MAX ||
+	    ARRAY_RESERVE(&code->runs, code->runs.count + 1) < 0)
+		return;
+	code->size += size; // also if the read fails, to bound the time spent
+	if (elf_bytes_read(fd, segment->offset + (start - segment->address), size, start,
+			   &code->runs.items[code->runs.count]) == 0)
+		code->runs.count++;
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+	const struct address_range *a = left, *b = right;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+void bare_code_load(struct bare_code *code, int fd, const struct elf_layout *layout,
+		    struct address_range *described, size_t described_count)
+{
+	if (described_count)
+		qsort(described, described_count, sizeof(*described), compare_ranges);
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		const struct elf_segment *segment = &layout->segments[i];
+		if (!segment->executable)
+			continue;
+		uint64_t at = segment->address, end = at + segment->file_size;
+		for (size_t j = 0; j < described_count && described[j].start < end; j++) {
+			keep(code, fd, segment, at, described[j].start);
+			at = MAX(at, described[j].end);
+		}
+		keep(code, fd, segment, at, end);
+	}
+}
+
+void bare_code_deinit(struct bare_code *code)
+{
+	for (size_t i = 0; i < code->runs.count; i++)
+		free(code->runs.items[i].bytes);
+	free(code->runs.items);
+	*code = (struct bare_code){ 0 };
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct elf_bytes *run = element;
+	return address < run->address ? -1 : address - run->address >= run->size;
+}
+
+const struct elf_bytes *bare_code_find(const struct bare_code *code, uint64_t address)
+{
+	if (!code->runs.count)
+		return NULL;
+	return bsearch(&address, code->runs.items, code->runs.count, sizeof(struct elf_bytes),
+		       compare_address);
+}

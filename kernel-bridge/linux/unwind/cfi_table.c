@@ -1,0 +1,227 @@
+#include "kernel-bridge/linux/unwind/cfi_table.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "base/macros.h"
+
+#define SECTION_MAX_BYTES (64 * MIB)
+#define FUNCTIONS_MAX (2 * MIB)
+#define CIE_MAX_BYTES 1024 // each FDE has its CIE read again
+
+uint64_t cfi_read_address(const struct elf_bytes *section, struct cursor *cursor, uint8_t encoding)
+{
+	uint64_t base = 0;
+	if ((encoding & 0x70) == DW_EH_PE_pcrel)
+		base = section->address + (uint64_t)(cursor->next - section->bytes);
+	else if ((encoding & 0x70) != DW_EH_PE_absptr)
+		cursor->failed = true;
+
+	bool is_signed = encoding & DW_EH_PE_signed;
+	unsigned format = encoding & 0x7;
+	if (format == DW_EH_PE_uleb128)
+		return base + cursor_leb128(cursor, is_signed);
+	cursor->failed |= format > DW_EH_PE_udata8;
+	size_t size = format == DW_EH_PE_udata2 ? 2 : format == DW_EH_PE_udata4 ? 4 : 8;
+	return base + (is_signed ? (uint64_t)cursor_int(cursor, size) : cursor_uint(cursor, size));
+}
+
+// Returns 0, or something else at the section's end or a damaged entry. Sets *next_ret to the
+// next entry's offset if it can be found.
+static int split_entry(const struct cfi_table *table, uint64_t offset, size_t max_size,
+		       Dwarf_Off *next_ret, Dwarf_CFI_Entry *entry_ret)
+{
+	static const unsigned char identity[EI_NIDENT] = {
+		[EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB
+	};
+	if (offset >= table->section.size)
+		return -1;
+	Elf_Data data = { .d_buf = table->section.bytes,
+			  .d_size = MIN(table->section.size, offset + max_size) };
+	return dwarf_next_cfi(identity, &data, table->is_eh_frame, offset, next_ret, entry_ret);
+}
+
+static struct cursor cursor_between(const uint8_t *start, const uint8_t *end)
+{
+	return start <= end ? cursor_over(start, (size_t)(end - start))
+			    : (struct cursor){ .failed = true };
+}
+
+static bool read_cie(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry_ret)
+{
+	Dwarf_Off next;
+	Dwarf_CFI_Entry split;
+	if (split_entry(table, offset, CIE_MAX_BYTES, &next, &split) != 0 ||
+	    !dwarf_cfi_cie_p(&split))
+		return false;
+	const Dwarf_CIE *cie = &split.cie;
+	*entry_ret = (struct cfi_entry){
+		.code_alignment = cie->code_alignment_factor,
+		.data_alignment = cie->data_alignment_factor,
+		.return_register = cie->return_address_register,
+		.has_augmentation_data = cie->augmentation[0] == 'z',
+		.initial_instructions =
+			cursor_between(cie->initial_instructions, cie->initial_instructions_end),
+	};
+	struct cursor data = cursor_between(cie->augmentation_data, cie->initial_instructions_end);
+	const char *letter = cie->augmentation + entry_ret->has_augmentation_data;
+	for (; *letter; letter++) {
+		if (*letter == 'R')
+			entry_ret->address_encoding = cursor_uint(&data, 1);
+		else if (*letter == 'L')
+			cursor_take(&data, 1);
+		else if (*letter == 'P')
+			cfi_read_address(&table->section, &data, cursor_uint(&data, 1) & 0x0f);
+		else if (*letter == 'S')
+			entry_ret->is_signal_frame = true;
+		else if (*letter != 'B' && *letter != 'G') // arm64's signing key and memory tags
+			return false;
+	}
+	return !data.failed && !entry_ret->initial_instructions.failed;
+}
+
+// Completes an entry that read_cie() began.
+static bool read_fde(const struct cfi_table *table, const Dwarf_FDE *fde, struct cfi_entry *entry)
+{
+	struct cursor body = cursor_between(fde->start, fde->end);
+	if (body.failed)
+		return false;
+	entry->start = cfi_read_address(&table->section, &body, entry->address_encoding);
+	entry->size = cfi_read_address(&table->section, &body, entry->address_encoding & 0x0f);
+	if (entry->has_augmentation_data)
+		cursor_take(&body, cursor_uleb(&body));
+	entry->instructions = body;
+	return !body.failed;
+}
+
+bool cfi_table_entry(const struct cfi_table *table, const struct cfi_function *function,
+		     struct cfi_entry *entry_ret)
+{
+	Dwarf_Off next;
+	Dwarf_CFI_Entry split;
+	return split_entry(table, function->offset, SECTION_MAX_BYTES, &next, &split) == 0 &&
+	       read_cie(table, split.fde.CIE_pointer, entry_ret) &&
+	       read_fde(table, &split.fde, entry_ret);
+}
+
+// Linkers leave the FDEs of functions that they discarded, at address 0 or -1.
+static bool is_linked(const struct elf_layout *layout, const struct cfi_entry *entry)
+{
+	for (size_t i = 0; i < layout->segment_count; i++) {
+		const struct elf_segment *segment = &layout->segments[i];
+		if (segment->executable && entry->start - segment->address < segment->file_size)
+			return entry->start && entry->size && entry->size <= UINT32_MAX;
+	}
+	return false;
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+	const struct cfi_function *a = left, *b = right;
+	return (a->start > b->start) - (a->start < b->start);
+}
+
+// Not every file has the index in .eh_frame_hdr, and it lacks the sizes that show what code is
+// left without rules.
+static void build_index(struct cfi_table *table, const struct elf_layout *layout)
+{
+	struct cfi_entry entry;
+	Dwarf_Off cie_offset = (Dwarf_Off)-1;
+	bool cie_is_sound = false;
+	for (Dwarf_Off offset = 0, next = 0; table->functions.count < FUNCTIONS_MAX;
+	     offset = next) {
+		Dwarf_CFI_Entry split;
+		int status = split_entry(table, offset, SECTION_MAX_BYTES, &next, &split);
+		if (status > 0 || next <= offset)
+			break;
+		if (status < 0 || dwarf_cfi_cie_p(&split))
+			continue;
+		if (split.fde.CIE_pointer != cie_offset) {
+			cie_offset = split.fde.CIE_pointer;
+			cie_is_sound = read_cie(table, cie_offset, &entry);
+		}
+		if (cie_is_sound && read_fde(table, &split.fde, &entry) &&
+		    is_linked(layout, &entry) &&
+		    ARRAY_PUSH(&table->functions,
+			       (struct cfi_function){ entry.start, entry.size, offset }) < 0)
+			break;
+	}
+	if (table->functions.count)
+		qsort(table->functions.items, table->functions.count, sizeof(struct cfi_function),
+		      compare_functions);
+	else
+		cfi_table_deinit(table);
+}
+
+// Finds .eh_frame as the C library does, through the program headers. Gives 0 without one.
+static uint64_t find_eh_frame(Elf *elf, int fd)
+{
+	GElf_Phdr header;
+	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		struct elf_bytes index;
+		if (header.p_type != PT_GNU_EH_FRAME ||
+		    elf_bytes_read(fd, header.p_offset, MIN(header.p_filesz, 16), header.p_vaddr,
+				   &index) < 0)
+			continue;
+		struct cursor cursor = cursor_over(index.bytes, index.size);
+		uint8_t encoding = cursor_uint(&cursor, 4) >> 8;
+		uint64_t address = cfi_read_address(&index, &cursor, encoding);
+		free(index.bytes);
+		return cursor.failed ? 0 : address;
+	}
+	return 0;
+}
+
+void cfi_table_load_eh_frame(struct cfi_table *table, Elf *elf, int fd,
+			     const struct elf_layout *layout)
+{
+	table->is_eh_frame = true;
+	if (elf_section_read(elf, fd, ".eh_frame", SECTION_MAX_BYTES, &table->section) < 0) {
+		// Its size is unknown: take the rest of its segment.
+		uint64_t address = find_eh_frame(elf, fd);
+		for (size_t i = 0; address && !table->section.bytes && i < layout->segment_count;
+		     i++) {
+			const struct elf_segment *segment = &layout->segments[i];
+			uint64_t skipped = address - segment->address;
+			if (skipped < segment->file_size)
+				elf_bytes_read(fd, segment->offset + skipped,
+					       MIN(segment->file_size - skipped, SECTION_MAX_BYTES),
+					       address, &table->section);
+		}
+	}
+	build_index(table, layout);
+}
+
+void cfi_table_load_debug_frame(struct cfi_table *table, Elf *elf, int fd,
+				const struct elf_layout *layout)
+{
+	if (elf_section_read(elf, fd, ".debug_frame", SECTION_MAX_BYTES, &table->section) == 0)
+		build_index(table, layout);
+}
+
+void cfi_table_deinit(struct cfi_table *table)
+{
+	free(table->section.bytes);
+	free(table->functions.items);
+	*table = (struct cfi_table){ 0 };
+}
+
+size_t cfi_table_memory(const struct cfi_table *table)
+{
+	return table->section.size + table->functions.capacity * sizeof(struct cfi_function);
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct cfi_function *function = element;
+	return address < function->start ? -1 : address - function->start >= function->size;
+}
+
+const struct cfi_function *cfi_table_find(const struct cfi_table *table, uint64_t address)
+{
+	if (!table->functions.count)
+		return NULL;
+	return bsearch(&address, table->functions.items, table->functions.count,
+		       sizeof(struct cfi_function), compare_address);
+}

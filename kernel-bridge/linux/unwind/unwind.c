@@ -1,0 +1,169 @@
+#include "kernel-bridge/linux/unwind/unwind.h"
+
+#include "base/macros.h"
+#include "kernel-bridge/linux/unwind/frame.h"
+#include "kernel-bridge/linux/unwind/inference.h"
+#include "kernel-bridge/linux/unwind/rules.h"
+
+// Bounds the time that one stack can take, to some milliseconds. What was learnt stays cached,
+// so the next sample gets further.
+#define WORK_MAX (1 * MIB)
+#define FRAME_MAX_BYTES (8 * MIB)
+
+struct walk {
+	const struct unwind_request *request;
+	struct frame frame;
+	bool after_call; // the frame's program counter is a return address
+	struct unwind_code code; // that holds it
+	size_t count;
+	size_t certain_count; // the frames after these rest on inferred rules alone
+	size_t work;
+	struct frame_rule generated_rule;
+};
+
+static bool find_code(struct walk *walk)
+{
+	uint64_t address = walk->frame.registers[ARCH_PC] - walk->after_call;
+	if (address < walk->code.start || address >= walk->code.end)
+		walk->request->find_code(walk->request->context, address, &walk->code);
+	return walk->code.kind != UNWIND_UNMAPPED ||
+	       frame_fail(&walk->frame, PROFILERD_STACK_BAD_FRAME);
+}
+
+static const struct frame_rule *find_generated_rule(struct walk *walk)
+{
+	const struct stack_copy *stack = walk->request->stack;
+	uint64_t at = walk->frame.registers[ARCH_PC] - stack->code_address;
+	if (walk->count > 1 || !(stack->flags & STACK_HAS_CODE) || at >= STACK_CODE_SIZE)
+		return &frame_pointer_rule;
+	infer_generated_rule((struct code){ stack->code, STACK_CODE_SIZE }, at, &walk->work,
+			     &walk->generated_rule);
+	return &walk->generated_rule;
+}
+
+// Returns NULL if the frame is in a file that is not at hand.
+static const struct frame_rule *find_rule(struct walk *walk)
+{
+	const struct unwind_code *code = &walk->code;
+	if (code->kind != UNWIND_FILE)
+		return code->kind == UNWIND_GENERATED ? find_generated_rule(walk) : NULL;
+	uint64_t offset = walk->frame.registers[ARCH_PC] - code->start + code->file_offset;
+	const struct frame_rule *rule =
+		unwind_rules_find(code->rules, offset, walk->after_call, &walk->work);
+	if (walk->count > 1 || !(walk->request->stack->flags & STACK_IN_SYSCALL) ||
+	    (rule->kind != FRAME_UNKNOWN && !(rule->flags & FRAME_INFERRED)))
+		return rule;
+	// A signal's trampoline ends with its system call, so the thread is already past it.
+	rule = unwind_rules_find(code->rules, offset, true, &walk->work);
+	return rule->flags & FRAME_INTERRUPTS
+		       ? rule
+		       : unwind_rules_find(code->rules, offset, false, &walk->work);
+}
+
+// Goes from the system stack back to the goroutine that it is working for.
+static bool resume_goroutine(struct walk *walk)
+{
+	const struct stack_copy *stack = walk->request->stack;
+	struct frame *frame = &walk->frame;
+	if (!(stack->flags & STACK_HAS_GOROUTINE))
+		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	if (!stack->goroutine_sp)
+		return frame_fail(frame, PROFILERD_STACK_WHOLE);
+	if (frame_segment(frame, frame->registers[ARCH_SP]) ==
+	    frame_segment(frame, stack->goroutine_sp))
+		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+	frame->registers[ARCH_SP] = stack->goroutine_sp;
+	frame->registers[ARCH_PC] = stack->goroutine_pc;
+	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
+	walk->after_call = true;
+	return true;
+}
+
+static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t sp = frame->registers[ARCH_SP], fp;
+	// A register that does not point up the stack is no frame pointer.
+	if (rule->flags & FRAME_INFERRED && rule->cfa.base == ARCH_FP &&
+	    frame_register(frame, ARCH_FP, &fp) &&
+	    (fp % 8 || (fp - sp > FRAME_MAX_BYTES && !frame_segment(frame, fp))))
+		return frame_fail(frame, PROFILERD_STACK_BAD_FRAME);
+	if (!frame_leave(frame, rule, &walk->work))
+		return false;
+
+	// Only a leaf can have no frame, and only a switch of stacks can lead downwards.
+	uint64_t caller_sp = frame->registers[ARCH_SP];
+	if (UNLIKELY(caller_sp < sp + walk->after_call) && !(rule->flags & FRAME_INTERRUPTS) &&
+	    frame_segment(frame, sp) == frame_segment(frame, caller_sp))
+		return frame_fail(frame, PROFILERD_STACK_BAD_FRAME);
+	// Thread and coroutine libraries end a stack with a null return address. In a leaf it is
+	// likelier to come from the careless rules of hand-written assembly.
+	if (!frame->registers[ARCH_PC] && walk->after_call &&
+	    !(rule->flags & (FRAME_INFERRED | FRAME_INTERRUPTS)))
+		return frame_fail(frame, PROFILERD_STACK_WHOLE);
+	walk->after_call = !(rule->flags & FRAME_INTERRUPTS);
+	return true;
+}
+
+static bool leave(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	if (rule->flags & FRAME_NOT_CALLED && walk->after_call)
+		walk->request->frames[walk->count - 1]++;
+	if (UNLIKELY(rule->kind != FRAME_ORDINARY)) {
+		if (rule->kind == FRAME_UNKNOWN)
+			return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+		if (rule->kind == FRAME_GO_SWITCH)
+			return resume_goroutine(walk);
+		if (rule->kind == FRAME_OUTERMOST ||
+		    (!walk->after_call && !frame->registers[ARCH_RESULT]))
+			return frame_fail(frame, PROFILERD_STACK_WHOLE);
+	}
+	return leave_by_rule(walk, rule);
+}
+
+static enum profilerd_stack_end walk_frames(struct walk *walk)
+{
+	if (!find_code(walk))
+		return PROFILERD_STACK_NO_FILE;
+	while (walk->work < WORK_MAX) {
+		const struct frame_rule *rule = find_rule(walk);
+		if (!rule)
+			return PROFILERD_STACK_NO_FILE;
+		if (!leave(walk, rule) || !find_code(walk))
+			return walk->frame.failure;
+		if (walk->count == walk->request->max_frames)
+			return PROFILERD_STACK_TOO_DEEP;
+		walk->request->frames[walk->count++] =
+			walk->frame.registers[ARCH_PC] + !walk->after_call;
+		if (!(rule->flags & FRAME_INFERRED))
+			walk->certain_count = walk->count;
+	}
+	return PROFILERD_STACK_NO_RULES;
+}
+
+struct unwind_result unwind_stack(const struct unwind_request *request)
+{
+	const struct stack_copy *stack = request->stack;
+	if (!request->max_frames)
+		return (struct unwind_result){ .end = PROFILERD_STACK_TOO_DEEP };
+	request->frames[0] = stack->registers[ARCH_PC];
+	if (stack->flags & STACK_32_BIT || stack->page_count > STACK_MAX_PAGES)
+		return (struct unwind_result){ .frame_count = 1,
+					       .end = PROFILERD_STACK_UNSUPPORTED };
+
+	struct walk walk = {
+		.request = request,
+		.frame = { .stack = stack, .known = (UINT64_C(2) << ARCH_PC) - 1 },
+		.count = 1,
+		.certain_count = 1,
+	};
+	memcpy(walk.frame.registers, stack->registers, sizeof(stack->registers));
+	enum profilerd_stack_end end = walk_frames(&walk);
+	// Inference that led nowhere may have gone wrong at any of its steps.
+	return (struct unwind_result){
+		.frame_count = end == PROFILERD_STACK_BAD_FRAME ? walk.certain_count : walk.count,
+		.end = end,
+		.pending = walk.code.kind == UNWIND_PENDING,
+	};
+}
