@@ -1,0 +1,160 @@
+// Copies stacks, for the daemon to unwind: at a sample, at a switch, or from a sleeping thread.
+#pragma once
+
+#include "kernel-bridge/linux/bpf/output.bpf.h"
+#include "kernel-bridge/linux/bpf/owner.bpf.h"
+
+#define UNKNOWN_STACK_PAGES 8
+#define LARGEST_LIKELY_STACK (64 << 20)
+#define PAGE_START(address) ((address) & ~(__u64)(STACK_PAGE_SIZE - 1))
+
+// On some kernels the sampling interrupt can deadlock if it reads user memory.
+const volatile bool samples_can_copy = true;
+__u64 sample_period_ns = 0;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct stack_scratch);
+} sleeper_stack SEC(".maps");
+
+struct stack_plan {
+	struct stack_segment segments[STACK_SEGMENTS];
+	__u32 page_count;
+};
+
+// There is none at the end of an exit, nor in an exec between the old program and the new.
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+	struct mm_struct *mm = task->mm;
+	return !runs_only_in_kernel(task) && mm && mm->end_code;
+}
+
+static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
+{
+	__u64 main_top = task->mm->start_stack, thread_top = THREAD_POINTER(task);
+	if (sp - task->sas_ss_sp < task->sas_ss_size)
+		return task->sas_ss_sp + task->sas_ss_size;
+	if (main_top - sp < LARGEST_LIKELY_STACK)
+		return main_top + sizeof(__u64);
+	if (thread_top - sp < LARGEST_LIKELY_STACK)
+		return thread_top;
+	return sp + UNKNOWN_STACK_PAGES * STACK_PAGE_SIZE;
+}
+
+static __always_inline void plan_stack(struct stack_plan *plan, struct task_struct *task)
+{
+	__u64 sp = USER_SP(user_registers(task));
+	__u64 start = PAGE_START(sp - RED_ZONE);
+	__u64 pages = (stack_top(task, sp) - start + STACK_PAGE_SIZE - 1) / STACK_PAGE_SIZE;
+	if (pages > STACK_MAX_PAGES)
+		pages = STACK_MAX_PAGES;
+	plan->segments[0] = (struct stack_segment){ start, pages * STACK_PAGE_SIZE, 0 };
+	plan->page_count = pages;
+}
+
+static __always_inline __u64 page_address(const struct stack_plan *plan, __u32 page)
+{
+	return plan->segments[0].address + (__u64)page * STACK_PAGE_SIZE;
+}
+
+static __always_inline void describe_stack(struct stack_record *record, struct task_struct *task,
+					   const struct stack_plan *plan, long kernel_bytes)
+{
+	struct pt_regs *registers = user_registers(task);
+	record->header.task = task->pid;
+	record->period_ns = sample_period_ns;
+	record->kernel_frames = kernel_bytes > 0 ? (__u64)kernel_bytes / sizeof(__u64) : 0;
+	record->user_frames = 0;
+	record->has_user_stack = has_user_stack(task);
+	read_owner(&record->owner, task);
+	copy_registers(record->copy.registers, registers);
+	record->copy.segments[0] = plan->segments[0];
+	record->copy.segments[1] = plan->segments[1];
+	record->copy.page_count = plan->page_count;
+	record->copy.flags = (current_syscall(registers) != NO_SYSCALL ? STACK_IN_SYSCALL : 0) |
+			     (is_32_bit(registers) ? STACK_32_BIT : 0);
+}
+
+// Sends the current task's stack. Samples keep the last part of the ring for themselves.
+static __always_inline bool send_stack(void *context, struct task_struct *task,
+				       const struct stack_plan *plan, enum record_type type)
+{
+	void *ring = ring_with_room(RING_STACKS, type == RECORD_SAMPLE ? 8 : 4);
+	if (!ring)
+		return false;
+	struct bpf_dynptr space;
+	bpf_ringbuf_reserve_dynptr(ring, sizeof(struct stack_record) + plan->page_count * STACK_PAGE_SIZE,
+				   0, &space);
+	struct stack_record *record = bpf_dynptr_data(&space, 0, sizeof(*record));
+	if (!record) {
+		bpf_ringbuf_discard_dynptr(&space, BPF_RB_NO_WAKEUP);
+		return false;
+	}
+	record->header.time = bpf_ktime_get_ns();
+	record->header.type = type;
+	describe_stack(record, task, plan, bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
+	if (type == RECORD_SAMPLE && !samples_can_copy) {
+		long bytes = bpf_get_stack(context, record->copy.registers, sizeof(record->copy.registers),
+					   BPF_F_USER_STACK);
+		record->user_frames = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
+	}
+
+	// A page that is not resident is a hole, not the end of the stack.
+	record->copy.resident = 0;
+	for (__u32 i = 0; i < STACK_MAX_PAGES; i++) {
+		void *page = bpf_dynptr_data(&space, sizeof(*record) + i * STACK_PAGE_SIZE, STACK_PAGE_SIZE);
+		if (!page)
+			break;
+		__u64 failed = bpf_probe_read_user(page, STACK_PAGE_SIZE, (void *)page_address(plan, i));
+		record->copy.resident |= (~failed >> 63) << i;
+	}
+	bpf_ringbuf_submit_dynptr(&space, BPF_RB_NO_WAKEUP);
+	return true;
+}
+
+SEC("perf_event")
+int on_sample(void *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	if (!task->pid || !(wanted(task) & WANT_SAMPLES))
+		return 0;
+	struct stack_plan plan = { 0 };
+	if (samples_can_copy && has_user_stack(task))
+		plan_stack(&plan, task);
+	if (!send_stack(context, task, &plan, RECORD_SAMPLE))
+		count_loss(LOSS_SAMPLES);
+	return 0;
+}
+
+// Runs for one thread. The record gets a time only if the thread slept all the while.
+SEC("iter.s/task")
+int read_sleeper(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	__u32 only = 0;
+	struct stack_scratch *scratch = bpf_map_lookup_elem(&sleeper_stack, &only);
+	if (!task || !scratch)
+		return 0;
+	__u64 time = bpf_ktime_get_ns(), switches = task->nvcsw + task->nivcsw;
+	if (!task->__state || BPF_CORE_READ_BITFIELD(task, on_cpu))
+		return 0;
+
+	struct stack_record *record = &scratch->record;
+	struct stack_plan plan = { 0 };
+	if (has_user_stack(task))
+		plan_stack(&plan, task);
+	describe_stack(record, task, &plan, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
+	record->copy.resident = 0;
+	for (__u32 i = 0; i < STACK_MAX_PAGES && i < record->copy.page_count; i++) {
+		__u64 failed = bpf_copy_from_user_task(scratch->pages[i], STACK_PAGE_SIZE,
+						       (void *)page_address(&plan, i), task, 0);
+		record->copy.resident |= (~failed >> 63) << i;
+	}
+	record->header.type = RECORD_BLOCKED_STACK;
+	if (!BPF_CORE_READ_BITFIELD(task, on_cpu) && switches == task->nvcsw + task->nivcsw)
+		record->header.time = time;
+	return 0;
+}
