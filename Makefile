@@ -19,7 +19,7 @@ LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
 LIBRARY_LIBS := -lmsgpackc
 DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -lz -lzstd -lZydis -lseccomp
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
-	-llzma -lz -lm
+	-ldeflate -llzma -lz -lm
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))

@@ -28,10 +28,12 @@ void jit_symbols_destroy(struct jit_symbols *jit); // Accepts NULL.
 bool jit_is_dump_path(const char *path);
 void jit_symbols_add_dump(struct jit_symbols *jit, int fd);
 
-// Reads what the files have gained. Returns whether there was anything. Call it once more when the
-// process has exited and when the recording ends, and then look up again what had no name: a JVM
-// writes its map only at exit, or when asked.
+// Reads what the files have gained. Returns whether there was anything.
 bool jit_symbols_poll(struct jit_symbols *jit);
+
+// The same, for when the process has exited or the recording ends. Afterwards look up again what
+// had no name: a JVM writes its map only at exit, or when asked.
+bool jit_symbols_poll_last(struct jit_symbols *jit);
 
 // Gives the function that was at `address` at `time`. Never returns NULL. Poll at least once after
 // `time` first. `until_ret` can be NULL; it gets the time at which other code took the address,
