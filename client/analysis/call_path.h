@@ -1,0 +1,21 @@
+// The part of a stack that its program's author would recognise.
+#pragma once
+
+#include "client/model/stack_text.h"
+
+// Replaces `frames` with the stack's user frames, outermost first. A stack that never leaves the
+// kernel keeps its kernel frames.
+void call_path_user(const struct model *model, uint32_t stack, frame_list *frames);
+
+// The same, less the C library's start-up code and its insides: the path begins with main() or a
+// thread's function, and ends with the library function that the program called.
+void call_path_own(const struct model *model, uint32_t stack, frame_list *frames);
+
+static inline const char *frame_name(const struct model *model, const struct frame *frame)
+{
+	return model->functions.items[frame->function].name;
+}
+
+// The file's name without its directory.
+const char *file_short_name(const struct model *model, uint32_t file);
+const char *path_short_name(const char *path);

@@ -1,0 +1,33 @@
+// Puts actors into the groups that --by names.
+#pragma once
+
+#include "client/analysis/pass.h"
+
+enum group_by {
+	BY_THREAD,
+	BY_PROCESS,
+	BY_COMMAND,
+	BY_CGROUP,
+	BY_STACK
+};
+
+extern const char *const group_by_names[]; // ends with NULL
+
+// A group is a number: a thread, a team or a cgroup of the model. With BY_STACK it is a stack, and
+// actors all fall into group 0.
+struct grouping {
+	const struct pass *pass;
+	enum group_by by;
+
+	ARRAY(uint32_t) team_groups;
+};
+
+void grouping_deinit(struct grouping *grouping);
+uint32_t grouping_of_actor(struct grouping *grouping, uint32_t actor);
+
+struct group_identity {
+	const char *name;
+	int32_t pid, tid; // 0 where the group has none, or several
+};
+
+struct group_identity group_identify(const struct model *model, enum group_by by, uint32_t group);

@@ -1,0 +1,118 @@
+// One pass over events, live or from a file. It holds the thread-state machine, which divides each
+// thread's life into intervals, and hands intervals and events to observers: the analyses.
+//
+//	AUTO(pass_deinit) struct pass pass = pass_over(model, &selection);
+//	thread_times_observe(&times, &pass);
+//	pass_feed(&pass, &batch); ...
+//	pass_finish(&pass, selection.until);
+#pragma once
+
+#include "base/cleanup.h"
+#include "client/analysis/keyed.h"
+#include "client/model/event.h"
+#include "client/model/model.h"
+#include "client/model/selection.h"
+
+enum thread_state {
+	STATE_ABSENT, // not begun, ended, or not known; such time makes no interval
+	STATE_RUNNING,
+	STATE_WOKEN, // runnable since its wait ended, or since it was created
+	STATE_PREEMPTED, // runnable since it lost its CPU
+	STATE_BLOCKED,
+	STATE_COUNT,
+};
+
+static inline bool state_is_runnable(enum thread_state state)
+{
+	return state == STATE_WOKEN || state == STATE_PREEMPTED;
+}
+
+// A thread while it runs one program. An exec makes it a new actor. Actor 0 is nobody.
+struct actor {
+	uint32_t thread, team;
+	bool selected;
+};
+
+// Time that a thread spent in one state, clipped to the range.
+struct interval {
+	int64_t start, end;
+	int64_t since; // before `start` if earlier pieces have been handed out
+	uint32_t thread, actor;
+	uint32_t wait_object; // when BLOCKED; 0 if unknown
+	uint32_t stack; // when BLOCKED or WOKEN; 0 if unknown
+	uint32_t waker; // the thread that ended a BLOCKED interval; else 0
+	uint16_t cpu; // where it ran, or went on to run
+	uint8_t state; // enum thread_state
+	bool selected; // a real thread, and in the selection
+	bool switched; // began with a switch in the range: it counts as a block or a preemption
+	bool partial; // another piece follows: after an exec, or in the next period
+	bool open; // had not ended when the range did
+	bool spans_loss; // events are missing, so the thread may have changed state unseen
+	bool brief; // shorter than the selection's minimum
+	bool by_interrupt, stack_inferred;
+};
+
+// Whether its length, end - since, belongs in a distribution.
+static inline bool interval_is_measured(const struct interval *interval)
+{
+	return !(interval->partial | interval->spans_loss | interval->brief) &&
+	       (!interval->open || interval->end > interval->since);
+}
+
+#define EVENT_BIT(kind) (1U << (kind))
+
+// An analysis embeds one of these. Every hook is optional.
+struct observer {
+	// Whether it also gets stand-ins, and threads outside the selection.
+	bool sees_all;
+	void (*interval_ended)(struct observer *observer, const struct interval *interval);
+	// Also for STATE_ABSENT. Only what is known at the start is filled in.
+	void (*interval_began)(struct observer *observer, const struct interval *interval);
+	// For the kinds in `kinds`, after the intervals that the event ends and begins.
+	uint32_t kinds;
+	void (*event)(struct observer *observer, const struct event *event, uint32_t actor);
+	void (*period_ended)(struct observer *observer, int64_t start, int64_t end);
+
+	const struct pass *pass; // set by pass_add()
+};
+
+typedef ARRAY(struct observer *) observer_list;
+
+struct pass {
+	const struct model *model;
+	const struct selection *selection;
+	// If set before the first batch, every interval is cut at each multiple of it.
+	int64_t period_ns;
+	ARRAY(struct actor) actors;
+
+	ARRAY(struct interval) current; // by thread
+	ARRAY(uint32_t) present; // threads that may have an open interval
+	observer_list observers, on_ended, on_began;
+	uint32_t kinds;
+	int64_t period_start;
+	int64_t next_alarm; // when a period ends or a loss begins
+	int64_t lost_until;
+	ARRAY(struct loss) coming_losses; // the latest first
+	size_t losses_seen;
+};
+
+// The model and the selection outlive the pass, and it outlives the use of its observers' results.
+struct pass pass_over(const struct model *model, const struct selection *selection);
+void pass_deinit(struct pass *pass);
+void pass_add(struct pass *pass, struct observer *observer);
+
+// The EVENTS_* that its observers need.
+uint32_t pass_event_sets(const struct pass *pass);
+
+void pass_feed(struct pass *pass, const struct event_batch *batch);
+
+// Ends the intervals that are still open, and the last period.
+void pass_finish(struct pass *pass, int64_t time);
+
+static inline int64_t pass_duration(const struct pass *pass)
+{
+	return pass->selection->until - pass->selection->since;
+}
+
+// How many events were lost between two times, among those that `flags` subscribe to.
+uint64_t losses_between(const struct model *model, int64_t start, int64_t end, uint32_t flags);

@@ -1,0 +1,100 @@
+#include "client/analysis/profile.h"
+
+#include "client/model/stack_text.h"
+
+const char *const profile_view_names[] = { "cpu", "offcpu", "wall", NULL };
+
+uint32_t profile_view_flag(enum profile_view view)
+{
+	return view == PROFILE_CPU ? B_SYSTEM_PROFILER_SAMPLING_EVENTS
+				   : B_SYSTEM_PROFILER_SCHEDULING_EVENTS;
+}
+
+static void add_to(profile_table *table, struct profile_entry part)
+{
+	struct profile_entry *entry = KEYED_AT(table, part.key);
+	part.time_ns += entry->time_ns;
+	part.count += entry->count;
+	*entry = part;
+}
+
+static void add(struct profile *profile, struct profile_entry part)
+{
+	part.key = id_mix(id_mix(0, key_pair(part.actor, part.stack)), part.state);
+	add_to(&profile->entries, part);
+	profile->total_ns += part.time_ns;
+}
+
+static void take_sample(struct observer *observer, const struct event *event, uint32_t actor)
+{
+	struct profile *profile = CONTAINER_OF(observer, struct profile, observer);
+	profile->samples += event->sample.weight;
+	add(profile,
+	    (struct profile_entry){
+		    .time_ns = event->sample.weight * observer->pass->model->info.interval_ns,
+		    .count = event->sample.weight,
+		    .actor = actor,
+		    .stack = event->sample.stack,
+		    .state = STATE_RUNNING,
+	    });
+}
+
+static void take_interval(struct observer *observer, const struct interval *interval)
+{
+	struct profile *profile = CONTAINER_OF(observer, struct profile, observer);
+	bool blocked = interval->state == STATE_BLOCKED;
+	bool wanted =
+		blocked || (profile->view == PROFILE_WALL && state_is_runnable(interval->state));
+	if (!wanted || interval->brief || interval->end == interval->start)
+		return;
+	add(profile, (struct profile_entry){
+			     .time_ns = interval->end - interval->start,
+			     .count = !interval->partial,
+			     .actor = interval->actor,
+			     .stack = interval->stack,
+			     .state = blocked ? STATE_BLOCKED : STATE_WOKEN,
+		     });
+}
+
+void profile_observe(struct profile *profile, struct pass *pass, enum profile_view view)
+{
+	profile->view = view;
+	profile->observer = (struct observer){
+		.interval_ended = view == PROFILE_CPU ? NULL : take_interval,
+		.kinds = view == PROFILE_OFFCPU ? 0 : EVENT_BIT(EVENT_SAMPLE),
+		.event = take_sample,
+	};
+	pass_add(pass, &profile->observer);
+}
+
+void profile_deinit(struct profile *profile)
+{
+	keyed_deinit(&profile->entries);
+}
+
+// Stacks that differ only in their lines read alike, and get the same key.
+static uint64_t stack_key(const struct model *model, const struct profile_entry *entry,
+			  frame_list *frames)
+{
+	uint64_t key = id_mix(0, key_pair(entry->state, model->stacks.items[entry->stack].end));
+	must(stack_expand(model, entry->stack, frames));
+	ARRAY_FOREACH(frames, frame)
+		key = id_mix(key, frame->function);
+	return key;
+}
+
+profile_table profile_by(const struct profile *profile, enum group_by by)
+{
+	AUTO(grouping_deinit) struct grouping grouping = { profile->observer.pass, by };
+	AUTO(array_cleanup) frame_list frames = { 0 };
+	profile_table table = { 0 };
+	ARRAY_FOREACH(&profile->entries, entry) {
+		struct profile_entry part = *entry;
+		part.actor = grouping_of_actor(&grouping, entry->actor);
+		part.key = by == BY_STACK ? stack_key(grouping.pass->model, entry, &frames)
+					  : part.actor;
+		add_to(&table, part);
+	}
+	KEYED_SORT(&table, time_ns);
+	return table;
+}

@@ -1,0 +1,188 @@
+#include "client/analysis/waits.h"
+
+#include <string.h>
+
+static struct wait_figures *part_for(struct waits *waits, const struct interval *interval)
+{
+	uint32_t *latest = ARRAY_AT(&waits->latest_parts, interval->actor);
+	struct wait_figures *part = *latest ? &waits->parts.items[*latest - 1] : NULL;
+	if (part && part->wait_object == interval->wait_object && part->stack == interval->stack)
+		return part;
+
+	uint64_t place = id_mix(0, key_pair(interval->wait_object, interval->stack));
+	part = KEYED_AT(&waits->parts, id_mix(place, interval->actor));
+	part->group = interval->actor;
+	part->wait_object = interval->wait_object;
+	part->stack = interval->stack;
+	part->longest_thread = interval->thread;
+	*latest = (uint32_t)(part - waits->parts.items) + 1;
+	return part;
+}
+
+static void take_interval(struct observer *observer, const struct interval *interval)
+{
+	if (interval->state != STATE_BLOCKED || interval->brief)
+		return;
+	struct wait_figures *part =
+		part_for(CONTAINER_OF(observer, struct waits, observer), interval);
+	int64_t length = interval->end - interval->start;
+	part->total_ns += length;
+	part->inferred_ns += interval->stack_inferred ? length : 0;
+	part->open_ns += interval->open ? length : 0;
+	if (interval_is_measured(interval))
+		must(histogram_add(&part->lengths, interval->end - interval->since,
+				   interval->since));
+}
+
+void waits_observe(struct waits *waits, struct pass *pass)
+{
+	waits->observer = (struct observer){ .interval_ended = take_interval };
+	pass_add(pass, &waits->observer);
+}
+
+void wait_table_deinit(wait_table *table)
+{
+	ARRAY_FOREACH(table, row)
+		histogram_deinit(&row->lengths);
+	keyed_deinit(table);
+}
+
+void waits_deinit(struct waits *waits)
+{
+	wait_table_deinit(&waits->parts);
+	free(waits->latest_parts.items);
+}
+
+void wait_sites_deinit(struct wait_sites *sites)
+{
+	id_map_deinit(&sites->known);
+	free(sites->frames.items);
+}
+
+// Objects that read alike are one: the same global lock in each process of a server.
+static uint64_t object_key(const struct model *model, uint32_t wait_object)
+{
+	const struct wait_object *object = &model->wait_objects.items[wait_object];
+	uint64_t key = id_mix(id_mix(0, object->kind), (uintptr_t)object->syscall);
+	return id_mix(key, *object->name ? (uintptr_t)object->name : object->address);
+}
+
+uint64_t wait_site(struct wait_sites *sites, uint32_t wait_object, uint32_t stack)
+{
+	uint64_t site = id_map_get_number(&sites->known, key_pair(wait_object, stack));
+	if (site)
+		return site;
+	site = object_key(sites->model, wait_object);
+	call_path_own(sites->model, stack, &sites->frames);
+	for (size_t i = MAX(sites->frames.count, 2) - 2; i < sites->frames.count; i++)
+		site = id_mix(site, sites->frames.items[i].function);
+	site |= 1;
+	must(id_map_set_number(&sites->known, key_pair(wait_object, stack), site));
+	return site;
+}
+
+static bool contains_any(const char *text, const char *const *words)
+{
+	while (*words && !strstr(text, *words))
+		words++;
+	return *words != NULL;
+}
+
+// A futex serves locks and condition variables alike. Only the stack tells them apart.
+static bool futex_waits_for_work(const struct model *model, uint32_t stack)
+{
+	static const char *const calls[] = {
+		"cond_wait", "cond_timedwait",	  "cond_clockwait",	"_join", "Condvar",
+		"::park",    "runtime.notesleep", "runtime.notetsleep", NULL
+	};
+	AUTO(array_cleanup) frame_list frames = { 0 };
+	call_path_user(model, stack, &frames);
+	for (size_t i = MAX(frames.count, 6) - 6; i < frames.count; i++) {
+		if (contains_any(frame_name(model, &frames.items[i]), calls))
+			return true;
+	}
+	return false;
+}
+
+static enum wait_category categorise(const struct model *model, const struct wait_figures *row)
+{
+	static const char *const idle_calls[] = { "wait4",	"waitid",	"accept", "pause",
+						  "sigsuspend", "sigtimedwait", NULL };
+	const struct wait_object *object = &model->wait_objects.items[row->wait_object];
+	switch (object->kind) {
+	case PROFILERD_WAIT_IO:
+		return WAIT_FOR_IO;
+	case PROFILERD_WAIT_FUTEX:
+		return futex_waits_for_work(model, row->stack) ? WAIT_IDLE : WAIT_FOR_LOCK;
+	case PROFILERD_WAIT_SLEEP:
+	case PROFILERD_WAIT_POLL:
+		return WAIT_IDLE;
+	default:
+		if (model->threads.items[row->longest_thread].flags & PROFILERD_TASK_KERNEL)
+			return WAIT_IDLE;
+		return contains_any(object->syscall, idle_calls) ? WAIT_IDLE : WAIT_FOR_OTHER;
+	}
+}
+
+static void add_part(struct wait_figures *sum, const struct wait_figures *part)
+{
+	if (part->total_ns > sum->largest_part_ns) {
+		sum->largest_part_ns = part->total_ns;
+		sum->wait_object = part->wait_object;
+		sum->stack = part->stack;
+	}
+	if (part->lengths.max >= sum->lengths.max)
+		sum->longest_thread = part->longest_thread;
+	sum->total_ns += part->total_ns;
+	sum->inferred_ns += part->inferred_ns;
+	sum->open_ns += part->open_ns;
+	must(histogram_merge(&sum->lengths, &part->lengths));
+}
+
+static void finish_table(const struct model *model, wait_table *table)
+{
+	ARRAY_FOREACH(table, row)
+		row->category = categorise(model, row);
+	KEYED_SORT(table, total_ns);
+}
+
+wait_table waits_by_site(const struct waits *waits, enum group_by by)
+{
+	const struct pass *pass = waits->observer.pass;
+	AUTO(grouping_deinit) struct grouping grouping = { pass, by };
+	AUTO(wait_sites_deinit) struct wait_sites sites = { pass->model };
+	wait_table table = { 0 };
+	ARRAY_FOREACH(&waits->parts, part) {
+		if (!part->total_ns)
+			continue;
+		uint32_t group = grouping_of_actor(&grouping, part->group);
+		uint64_t site = wait_site(&sites, part->wait_object, part->stack);
+		struct wait_figures *sum = KEYED_AT(&table, id_mix(site, group));
+		sum->group = group;
+		add_part(sum, part);
+	}
+	finish_table(pass->model, &table);
+	return table;
+}
+
+wait_table waits_by_object(const struct waits *waits)
+{
+	const struct model *model = waits->observer.pass->model;
+	wait_table table = { 0 };
+	ARRAY_FOREACH(&waits->parts, part) {
+		if (part->total_ns)
+			add_part(KEYED_AT(&table, object_key(model, part->wait_object)), part);
+	}
+	finish_table(model, &table);
+	return table;
+}
+
+const char *wait_kind_name(enum profilerd_wait_kind kind)
+{
+	static const char *const names[] = {
+		[PROFILERD_WAIT_OTHER] = "other", [PROFILERD_WAIT_IO] = "io",
+		[PROFILERD_WAIT_FUTEX] = "futex", [PROFILERD_WAIT_SLEEP] = "sleep",
+		[PROFILERD_WAIT_POLL] = "poll",
+	};
+	return names[kind < ARRAY_SIZE(names) ? kind : PROFILERD_WAIT_OTHER];
+}
