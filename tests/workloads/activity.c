@@ -1,0 +1,209 @@
+// Does what its arguments say, one step after another: `activity spin 100 wait threads 4 join`.
+#include <dlfcn.h>
+#include <err.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+#define NOINLINE __attribute__((noinline))
+
+static pthread_t threads[20000];
+static size_t thread_count;
+static sem_t may_end;
+static void *library;
+
+NOINLINE void spin(const char *milliseconds)
+{
+	int64_t end = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + atol(milliseconds) * NS_PER_MS;
+	while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+		for (int i = 0; i < 100000; i++)
+			__asm__ volatile("");
+}
+
+NOINLINE void descend(long depth)
+{
+	if (depth > 1)
+		descend(depth - 1);
+	else
+		spin("100");
+	__asm__ volatile("");
+}
+
+static void spin_deep(const char *depth)
+{
+	descend(atol(depth));
+}
+
+static void sleep_ms(const char *milliseconds)
+{
+	usleep(atoi(milliseconds) * 1000);
+}
+
+static void nap(const char *count)
+{
+	for (long i = atol(count); i > 0; i--)
+		usleep(100);
+}
+
+// Passes a byte to a child process and back.
+static void ping_pong(const char *rounds)
+{
+	int there[2], back[2];
+	char byte = 0;
+	if (pipe(there) < 0 || pipe(back) < 0)
+		err(1, "pipe");
+	pid_t child = fork();
+	if (child == 0) {
+		close(there[1]);
+		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+			;
+		_exit(0);
+	}
+	for (long i = atol(rounds); i > 0; i--)
+		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+			err(1, "ping_pong");
+	for (int i = 0; i < 2; i++) {
+		close(there[i]);
+		close(back[i]);
+	}
+	waitpid(child, NULL, 0);
+}
+
+static void *wait_for_join(void *milliseconds)
+{
+	spin(milliseconds);
+	while (sem_wait(&may_end) < 0)
+		;
+	return NULL;
+}
+
+static void start_spinning_thread(const char *milliseconds)
+{
+	pthread_attr_t small;
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 * KIB);
+	if (thread_count == ARRAY_SIZE(threads) ||
+	    pthread_create(&threads[thread_count++], &small, wait_for_join, (void *)milliseconds))
+		errx(1, "cannot start thread %zu", thread_count);
+	pthread_attr_destroy(&small);
+}
+
+static void start_threads(const char *count)
+{
+	for (long i = atol(count); i > 0; i--)
+		start_spinning_thread("0");
+}
+
+static void join_threads(const char *unused)
+{
+	for (size_t i = 0; i < thread_count; i++)
+		sem_post(&may_end);
+	while (thread_count)
+		pthread_join(threads[--thread_count], NULL);
+}
+
+// The child takes the remaining steps.
+static void fork_and_wait(const char *unused)
+{
+	int status;
+	if (fork() != 0)
+		exit(wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+}
+
+// Prints "waiting PID", and reads a line.
+static void wait_for_line(const char *unused)
+{
+	dprintf(STDOUT_FILENO, "waiting %d\n", getpid());
+	char byte;
+	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
+		;
+}
+
+// Prints the time, and the thread's voluntary and involuntary switches up to that very moment.
+static void mark(const char *unused)
+{
+	struct rusage before, after;
+	int64_t now;
+	do {
+		getrusage(RUSAGE_THREAD, &before);
+		now = clock_now_ns();
+		getrusage(RUSAGE_THREAD, &after);
+	} while (before.ru_nvcsw != after.ru_nvcsw || before.ru_nivcsw != after.ru_nivcsw);
+	dprintf(STDOUT_FILENO, "%lld %ld %ld\n", (long long)now, after.ru_nvcsw, after.ru_nivcsw);
+}
+
+static void rename_thread(const char *name)
+{
+	prctl(PR_SET_NAME, name);
+}
+
+static void touch_memory(const char *mebibytes)
+{
+	if (mmap(NULL, atol(mebibytes) * MIB, PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+		err(1, "mmap");
+}
+
+static void load(const char *path)
+{
+	library = dlopen(path, RTLD_NOW);
+	if (!library)
+		errx(1, "%s", dlerror());
+}
+
+static void unload(const char *unused)
+{
+	dlclose(library);
+}
+
+static const struct step {
+	const char *name;
+	void (*take)(const char *argument);
+	int argument_count;
+} steps[] = {
+	{ "spin", spin, 1 },
+	{ "spin_deep", spin_deep, 1 },
+	{ "spin_thread", start_spinning_thread, 1 },
+	{ "sleep", sleep_ms, 1 },
+	{ "nap", nap, 1 },
+	{ "ping_pong", ping_pong, 1 },
+	{ "threads", start_threads, 1 },
+	{ "join", join_threads, 0 },
+	{ "fork", fork_and_wait, 0 },
+	{ "wait", wait_for_line, 0 },
+	{ "mark", mark, 0 },
+	{ "rename", rename_thread, 1 },
+	{ "touch", touch_memory, 1 },
+	{ "load", load, 1 },
+	{ "unload", unload, 0 },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	sem_init(&may_end, 0, 0);
+	for (int at = 1; at < argc;) {
+		// The remaining arguments are the command.
+		if (strcmp(argv[at], "exec") == 0 && execvp(argv[at + 1], argv + at + 1) < 0)
+			err(1, "exec");
+		const struct step *step = steps;
+		while (step->name && strcmp(step->name, argv[at]) != 0)
+			step++;
+		if (!step->name || at + step->argument_count >= argc)
+			errx(2, "'%s' is not a step, or lacks its argument", argv[at]);
+		step->take(argv[at + 1]);
+		at += 1 + step->argument_count;
+	}
+	return 0;
+}
