@@ -56,6 +56,7 @@ struct thread {
 
 	uint32_t flags; // PROFILERD_TASK_*
 	int64_t start_time;
+	int64_t end_time; // once removed; it can be earlier than that event
 	char name[B_OS_NAME_LENGTH];
 	TAILQ_ENTRY(thread) in_team;
 };
@@ -66,7 +67,7 @@ struct team {
 	int32_t parent_id; // 0 if unknown
 	int32_t inner_pid;
 	uint32_t flags; // PROFILERD_TASK_*
-	int64_t start_time;
+	int64_t start_time, end_time; // as for a thread
 	int32_t exit_code, signal; // as in struct profilerd_team_exit
 	struct team_owner owner;
 	char name[B_OS_NAME_LENGTH];
