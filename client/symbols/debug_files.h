@@ -2,7 +2,7 @@
 // matches, or for a program without one, the checksum in .gnu_debuglink.
 #pragma once
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 #include "client/symbols/symbols.h"
 
 struct debug_files;

@@ -1,7 +1,7 @@
 // Fetches debug files from the servers in $DEBUGINFOD_URLS, through elfutils' client and its cache.
 #pragma once
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 
 struct debuginfod;
 

@@ -1,8 +1,8 @@
 // Inlined frames, source files and lines, from DWARF.
 #pragma once
 
+#include "base/elf_file.h"
 #include "client/symbols/answer.h"
-#include "client/symbols/elf_file.h"
 
 struct dwarf_frames;
 

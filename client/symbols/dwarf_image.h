@@ -7,7 +7,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 
 // A zeroed image is empty.
 struct dwarf_image {

@@ -3,15 +3,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/cfi_table.h"
 #include "client/symbols/dwarf_frames.h"
-#include "client/symbols/frame_bounds.h"
-#include "client/symbols/go_elf.h"
+#include "client/symbols/go_frames.h"
+#include "client/symbols/mini_debug_info.h"
 #include "client/symbols/names.h"
 #include "client/symbols/plt.h"
 #include "client/symbols/vdso.h"
 
 struct elf_symbols {
-	struct go_table go;
+	struct go_frames go;
 	struct plt plt;
 	struct symbol_table table;
 	struct dwarf_frames *dwarf;
@@ -26,9 +27,21 @@ static void load_tables(struct symbol_table *table, struct elf_file *program,
 	// strip can be told to keep a few symbols, so even a full table may lack the exported ones.
 	symbol_table_add(table, program, SHT_DYNSYM);
 	AUTO(elf_file_cleanup)
-	struct elf_file *embedded = has_full_table ? NULL : elf_file_open_embedded(program);
+	struct elf_file *embedded = has_full_table ? NULL : mini_debug_info_open(program);
 	if (embedded)
 		symbol_table_add(table, embedded, SHT_SYMTAB);
+}
+
+// Unwind rules, which stripping leaves in place, say where functions begin and end.
+static void load_bounds(struct range_table *bounds, struct elf_file *file, enum cfi_kind kind)
+{
+	AUTO(cfi_table_deinit) struct cfi_table table = { 0 };
+	cfi_table_load(&table, file, kind);
+	for (size_t i = 0; i < table.functions.count; i++) {
+		const struct cfi_function *function = &table.functions.items[i];
+		range_table_add(bounds, (struct range){ .start = function->start,
+							.end = function->start + function->size });
+	}
 }
 
 struct elf_symbols *elf_symbols_create(struct debug_files *debug_files,
@@ -44,10 +57,9 @@ struct elf_symbols *elf_symbols_create(struct debug_files *debug_files,
 
 	load_tables(&symbols->table, program, debug.file);
 	plt_load(&symbols->plt, program, &symbols->table);
-	go_elf_load(&symbols->go, program);
-	frame_bounds_load(&symbols->bounds, program);
-	if (debug.file && debug.file != program)
-		frame_bounds_load(&symbols->bounds, debug.file);
+	go_frames_load(&symbols->go, program);
+	load_bounds(&symbols->bounds, program, CFI_EH_FRAME);
+	load_bounds(&symbols->bounds, debug.file ? debug.file : program, CFI_DEBUG_FRAME);
 	if (strcmp(request->path, "[vdso]") == 0)
 		vdso_name_bodies(program, &symbols->table.functions, &symbols->bounds);
 
@@ -63,7 +75,7 @@ void elf_symbols_destroy(struct elf_symbols *symbols)
 {
 	if (!symbols)
 		return;
-	go_table_deinit(&symbols->go);
+	go_frames_deinit(&symbols->go);
 	plt_deinit(&symbols->plt);
 	symbol_table_deinit(&symbols->table);
 	dwarf_frames_destroy(symbols->dwarf);
@@ -102,7 +114,7 @@ static const struct range *find_label(struct elf_symbols *symbols, uint64_t addr
 
 void elf_symbols_lookup(struct elf_symbols *symbols, uint64_t address, struct answer *answer)
 {
-	if (go_table_lookup(&symbols->go, address, answer))
+	if (go_frames_lookup(&symbols->go, address, answer))
 		return;
 	const struct range *stub = range_table_find(&symbols->plt.stubs, address);
 	if (stub && stub->name) {

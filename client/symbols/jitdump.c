@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
-#include "client/symbols/bytes.h"
 
 #define MAGIC 0x4a695444
 #define FLAG_PROCESSOR_CLOCK 1

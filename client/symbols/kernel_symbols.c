@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "client/symbols/answer.h"
-#include "client/symbols/bytes.h"
 #include "client/symbols/code_history.h"
 #include "client/symbols/hex.h"
 #include "client/symbols/names.h"

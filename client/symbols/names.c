@@ -4,9 +4,9 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/cleanup.h"
-#include "base/macros.h"
 #include "client/symbols/symbols.h"
 
 #define ALIASES_MAX 256
@@ -15,7 +15,7 @@
 // names over 1 KiB for that reason, but templates make longer ones: those get a stack of their own.
 #define SHORT_NAME_MAX 1024
 #define LONG_NAME_MAX 8192
-#define LONG_NAME_STACK (256 * MIB)
+#define LONG_NAME_STACK ((size_t)256 << 20)
 
 static size_t unversioned_length(const char *name)
 {

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/id_map.h"
 #include "base/macros.h"
-#include "client/symbols/bytes.h"
 #include "client/symbols/hex.h"
 
 #define CHUNK_SIZE (SYMBOL_NAME_MAX + 32 * KIB) // also the longest line

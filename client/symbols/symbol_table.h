@@ -1,7 +1,7 @@
 // The symbols of one program, gathered from its ELF symbol tables and those of its debug files.
 #pragma once
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 #include "client/symbols/range_table.h"
 
 // A range's value is an enum name_rank. A zeroed table is empty.

@@ -2,7 +2,7 @@
 // that has no symbol. All the time is spent in that body.
 #pragma once
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 #include "client/symbols/range_table.h"
 
 // Adds each such body to `functions`, under the name of the function that jumps to it.

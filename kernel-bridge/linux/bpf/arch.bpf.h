@@ -17,6 +17,11 @@ static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 #define SYSCALL_NUMBER(registers) ((registers)->orig_ax)
 #define SYSCALL_ARGUMENT(registers) ((registers)->di)
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
+#define GO_REGISTER(registers) ((registers)->r14) // and thread-local word, that hold the runtime.g
+#define GO_THREAD_LOCAL (-8)
+#define SIGNAL_FRAME_MIN_BYTES 960
+#define SIGNAL_CONTEXT_ALIGNMENT 64
+#define SIGNAL_CONTEXT_SP 160 // in a ucontext_t
 
 // The code segment follows `ip` in the frame that the processor pushes; its type varies.
 static __always_inline bool is_32_bit(struct pt_regs *registers)
@@ -59,6 +64,11 @@ static __always_inline __u32 preempt_count(struct task_struct *task, const char 
 #define SYSCALL_NUMBER(registers) ((__u32)(registers)->syscallno)
 #define SYSCALL_ARGUMENT(registers) ((registers)->orig_x0)
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+#define GO_REGISTER(registers) ((registers)->regs[28])
+#define GO_THREAD_LOCAL 16
+#define SIGNAL_FRAME_MIN_BYTES 4560
+#define SIGNAL_CONTEXT_ALIGNMENT 16
+#define SIGNAL_CONTEXT_SP 432
 
 static __always_inline bool is_32_bit(struct pt_regs *registers)
 {

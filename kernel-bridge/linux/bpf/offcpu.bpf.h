@@ -23,14 +23,6 @@
 __u64 site_credits[CREDIT_SLOTS] = { 0 };
 __u64 thread_credits[CREDIT_SLOTS] = { 0 };
 
-// All ones if `value` is below `limit`, else 0. A branch here would multiply the verifier's paths.
-static __always_inline __u64 mask_if_below(__u64 value, __u64 limit)
-{
-	__u64 difference = (value >> 1) - (limit >> 1);
-	barrier_var(difference);
-	return (__s64)difference >> 63;
-}
-
 // Hashes the place of the wait, and the nearest stack words that look like return addresses.
 static __always_inline __u32 call_site(struct task_struct *task, struct pt_regs *registers, __u32 syscall)
 {

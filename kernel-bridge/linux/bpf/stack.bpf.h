@@ -3,10 +3,9 @@
 
 #include "kernel-bridge/linux/bpf/output.bpf.h"
 #include "kernel-bridge/linux/bpf/owner.bpf.h"
+#include "kernel-bridge/linux/bpf/stack_plan.bpf.h"
 
-#define UNKNOWN_STACK_PAGES 8
-#define LARGEST_LIKELY_STACK (64 << 20)
-#define PAGE_START(address) ((address) & ~(__u64)(STACK_PAGE_SIZE - 1))
+#define CODE_BEFORE_PC 32 // bytes
 
 // On some kernels the sampling interrupt can deadlock if it reads user memory.
 const volatile bool samples_can_copy = true;
@@ -20,44 +19,11 @@ struct {
 	__type(value, struct stack_scratch);
 } sleeper_stack SEC(".maps");
 
-struct stack_plan {
-	struct stack_segment segments[STACK_SEGMENTS];
-	__u32 page_count;
-};
-
 // There is none at the end of an exit, nor in an exec between the old program and the new.
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
 	struct mm_struct *mm = task->mm;
 	return !runs_only_in_kernel(task) && mm && mm->end_code;
-}
-
-static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
-{
-	__u64 main_top = task->mm->start_stack, thread_top = THREAD_POINTER(task);
-	if (sp - task->sas_ss_sp < task->sas_ss_size)
-		return task->sas_ss_sp + task->sas_ss_size;
-	if (main_top - sp < LARGEST_LIKELY_STACK)
-		return main_top + sizeof(__u64);
-	if (thread_top - sp < LARGEST_LIKELY_STACK)
-		return thread_top;
-	return sp + UNKNOWN_STACK_PAGES * STACK_PAGE_SIZE;
-}
-
-static __always_inline void plan_stack(struct stack_plan *plan, struct task_struct *task)
-{
-	__u64 sp = USER_SP(user_registers(task));
-	__u64 start = PAGE_START(sp - RED_ZONE);
-	__u64 pages = (stack_top(task, sp) - start + STACK_PAGE_SIZE - 1) / STACK_PAGE_SIZE;
-	if (pages > STACK_MAX_PAGES)
-		pages = STACK_MAX_PAGES;
-	plan->segments[0] = (struct stack_segment){ start, pages * STACK_PAGE_SIZE, 0 };
-	plan->page_count = pages;
-}
-
-static __always_inline __u64 page_address(const struct stack_plan *plan, __u32 page)
-{
-	return plan->segments[0].address + (__u64)page * STACK_PAGE_SIZE;
 }
 
 static __always_inline void describe_stack(struct stack_record *record, struct task_struct *task,
@@ -71,11 +37,19 @@ static __always_inline void describe_stack(struct stack_record *record, struct t
 	record->has_user_stack = has_user_stack(task);
 	read_owner(&record->owner, task);
 	copy_registers(record->copy.registers, registers);
-	record->copy.segments[0] = plan->segments[0];
-	record->copy.segments[1] = plan->segments[1];
+	__builtin_memcpy(record->copy.segments, plan->segments, sizeof(plan->segments));
+	record->copy.go = plan->go;
 	record->copy.page_count = plan->page_count;
-	record->copy.flags = (current_syscall(registers) != NO_SYSCALL ? STACK_IN_SYSCALL : 0) |
+	record->copy.flags = plan->flags | (current_syscall(registers) != NO_SYSCALL ? STACK_IN_SYSCALL : 0) |
 			     (is_32_bit(registers) ? STACK_32_BIT : 0);
+}
+
+static __always_inline void copy_code(struct stack_copy *copy, __u64 pc)
+{
+	// Generated code can begin at the start of its mapping.
+	copy->code_address = pc % STACK_PAGE_SIZE < CODE_BEFORE_PC ? PAGE_START(pc) : pc - CODE_BEFORE_PC;
+	if (bpf_probe_read_user(copy->code, sizeof(copy->code), (void *)copy->code_address) == 0)
+		copy->flags |= STACK_HAS_CODE;
 }
 
 // Sends the current task's stack. Samples keep the last part of the ring for themselves.
@@ -101,6 +75,9 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 					   BPF_F_USER_STACK);
 		record->user_frames = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
 	}
+
+	if (type == RECORD_SAMPLE && plan->page_count)
+		copy_code(&record->copy, USER_PC(user_registers(task)));
 
 	// A page that is not resident is a hole, not the end of the stack.
 	record->copy.resident = 0;
@@ -145,7 +122,7 @@ int read_sleeper(struct bpf_iter__task *context)
 	struct stack_record *record = &scratch->record;
 	struct stack_plan plan = { 0 };
 	if (has_user_stack(task))
-		plan_stack(&plan, task);
+		plan_stack_of(&plan, task, true);
 	describe_stack(record, task, &plan, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
 	record->copy.resident = 0;
 	for (__u32 i = 0; i < STACK_MAX_PAGES && i < record->copy.page_count; i++) {

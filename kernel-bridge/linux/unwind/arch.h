@@ -11,27 +11,40 @@
 // Registers go by DWARF number.
 #if defined(__x86_64__)
 #define ARCH_MACHINE EM_X86_64
+#define ARCH_MACHINE_32 EM_386
 #define ARCH_RESULT 0
 #define ARCH_FP 6
 #define ARCH_SP 7
 #define ARCH_PC 16
 #define ARCH_LINK 16 // where DWARF keeps the return address
 #define ARCH_CALLEE_SAVED 0xf048U // rbx, rbp, r12 to r15
+#define ARCH_CALLEE_SAVED_32 0x78U // ebx, esi, edi, ebp
 #define ARCH_CALL_PUSHES 8 // bytes
+#define ARCH_GO_LOCALS 0 // from the stack pointer
 #define ARCH_CODE_ADDRESS_MASK UINT64_MAX
 #elif defined(__aarch64__)
 #define ARCH_MACHINE EM_AARCH64
+#define ARCH_MACHINE_32 EM_NONE // 32-bit Arm has tables of another kind
 #define ARCH_RESULT 0
 #define ARCH_FP 29
 #define ARCH_SP 31
 #define ARCH_PC 32
 #define ARCH_LINK 30
 #define ARCH_CALLEE_SAVED 0x3ff80000U // x19 to x29
+#define ARCH_CALLEE_SAVED_32 0U
 #define ARCH_CALL_PUSHES 0
+#define ARCH_GO_LOCALS 16
 #define ARCH_CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) // drops pointer authentication
 #else
 #error "the unwinder supports x86-64 and arm64"
 #endif
+
+// Gives our number for a register of 32-bit code, or STACK_REGISTERS if it has none.
+static inline uint64_t arch_register_32(uint64_t number)
+{
+	static const uint8_t i386_registers[] = { 0, 2, 1, 3, ARCH_SP, ARCH_FP, 4, 5, ARCH_PC };
+	return number < sizeof(i386_registers) ? i386_registers[number] : STACK_REGISTERS;
+}
 
 // A run of instructions.
 struct code {

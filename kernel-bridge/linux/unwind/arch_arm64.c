@@ -136,7 +136,7 @@ void arch_signal_rule(struct frame_rule *rule_ret)
 
 void arch_go_rule(int32_t frame_size, struct frame_rule *rule_ret)
 {
-	frame_rule_init(rule_ret, FRAME_ORDINARY, 0);
+	frame_rule_init(rule_ret, FRAME_ORDINARY, FRAME_CLOBBERS);
 	rule_ret->cfa = value_from_register(ARCH_SP, frame_size);
 	rule_ret->return_address =
 		frame_size > 0 ? value_at_cfa(-frame_size) : value_from_register(ARCH_LINK, 0);

@@ -217,7 +217,7 @@ void arch_signal_rule(struct frame_rule *rule_ret)
 
 void arch_go_rule(int32_t frame_size, struct frame_rule *rule_ret)
 {
-	frame_rule_init(rule_ret, FRAME_ORDINARY, 0);
+	frame_rule_init(rule_ret, FRAME_ORDINARY, FRAME_CLOBBERS);
 	rule_ret->cfa = value_from_register(ARCH_SP, frame_size + 8);
 	rule_ret->return_address = value_at_cfa(-8);
 	if (frame_size > 0)

@@ -7,8 +7,8 @@
 #define FUNCTION_ALIGNMENT 16
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 
-static void keep(struct bare_code *code, int fd, const struct elf_segment *segment, uint64_t start,
-		 uint64_t end)
+static void keep(struct bare_code *code, struct elf_file *file, const struct elf_segment *segment,
+		 uint64_t start, uint64_t end)
 {
 	// To read the padding before each function would be to read the whole file.
 	bool is_padding = end - start < FUNCTION_ALIGNMENT && end % FUNCTION_ALIGNMENT == 0 &&
@@ -18,9 +18,10 @@ static void keep(struct bare_code *code, int fd, const struct elf_segment *segme
 	    ARRAY_RESERVE(&code->runs, code->runs.count + 1) < 0)
 		return;
 	code->size += size; // also if the read fails, to bound the time spent
-	if (elf_bytes_read(fd, segment->offset + (start - segment->address), size, start,
-			   &code->runs.items[code->runs.count]) == 0)
-		code->runs.count++;
+	struct bytes bytes =
+		elf_file_read_stored(file, segment->offset + (start - segment->address), size);
+	if (bytes.size)
+		code->runs.items[code->runs.count++] = (struct bare_run){ start, bytes };
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -29,28 +30,28 @@ static int compare_ranges(const void *left, const void *right)
 	return (a->start > b->start) - (a->start < b->start);
 }
 
-void bare_code_load(struct bare_code *code, int fd, const struct elf_layout *layout,
-		    struct address_range *described, size_t described_count)
+void bare_code_load(struct bare_code *code, struct elf_file *file, struct address_range *described,
+		    size_t described_count)
 {
 	if (described_count)
 		qsort(described, described_count, sizeof(*described), compare_ranges);
-	for (size_t i = 0; i < layout->segment_count; i++) {
-		const struct elf_segment *segment = &layout->segments[i];
+	for (size_t i = 0; i < file->layout.segment_count; i++) {
+		const struct elf_segment *segment = &file->layout.segments[i];
 		if (!segment->executable)
 			continue;
 		uint64_t at = segment->address, end = at + segment->file_size;
 		for (size_t j = 0; j < described_count && described[j].start < end; j++) {
-			keep(code, fd, segment, at, described[j].start);
+			keep(code, file, segment, at, described[j].start);
 			at = MAX(at, described[j].end);
 		}
-		keep(code, fd, segment, at, end);
+		keep(code, file, segment, at, end);
 	}
 }
 
 void bare_code_deinit(struct bare_code *code)
 {
 	for (size_t i = 0; i < code->runs.count; i++)
-		free(code->runs.items[i].bytes);
+		bytes_free(&code->runs.items[i].bytes);
 	free(code->runs.items);
 	*code = (struct bare_code){ 0 };
 }
@@ -58,14 +59,14 @@ void bare_code_deinit(struct bare_code *code)
 static int compare_address(const void *key, const void *element)
 {
 	uint64_t address = *(const uint64_t *)key;
-	const struct elf_bytes *run = element;
-	return address < run->address ? -1 : address - run->address >= run->size;
+	const struct bare_run *run = element;
+	return address < run->address ? -1 : address - run->address >= run->bytes.size;
 }
 
-const struct elf_bytes *bare_code_find(const struct bare_code *code, uint64_t address)
+const struct bare_run *bare_code_find(const struct bare_code *code, uint64_t address)
 {
 	if (!code->runs.count)
 		return NULL;
-	return bsearch(&address, code->runs.items, code->runs.count, sizeof(struct elf_bytes),
+	return bsearch(&address, code->runs.items, code->runs.count, sizeof(struct bare_run),
 		       compare_address);
 }

@@ -3,23 +3,27 @@
 #pragma once
 
 #include "base/array.h"
-#include "base/elf_layout.h"
-#include "base/elf_section.h"
+#include "base/elf_file.h"
 
 struct address_range {
 	uint64_t start, end;
 };
 
+struct bare_run {
+	uint64_t address;
+	struct bytes bytes;
+};
+
 // A zeroed one is empty.
 struct bare_code {
-	ARRAY(struct elf_bytes) runs; // by address
+	ARRAY(struct bare_run) runs; // by address
 	size_t size;
 };
 
 // Reads what the executable segments hold outside `described`, up to a limit. Sorts `described`.
-void bare_code_load(struct bare_code *code, int fd, const struct elf_layout *layout,
-		    struct address_range *described, size_t described_count);
+void bare_code_load(struct bare_code *code, struct elf_file *file, struct address_range *described,
+		    size_t described_count);
 void bare_code_deinit(struct bare_code *code);
 
 // Returns the run that holds `address`, or NULL.
-const struct elf_bytes *bare_code_find(const struct bare_code *code, uint64_t address);
+const struct bare_run *bare_code_find(const struct bare_code *code, uint64_t address);

@@ -36,16 +36,21 @@ static int32_t read_factored(struct program *program, bool is_signed)
 	return narrow(program, cursor_leb128(&program->code, is_signed) * factor);
 }
 
+static uint64_t our_number(const struct program *program, uint64_t number)
+{
+	return program->table->is_64_bit ? number : arch_register_32(number);
+}
+
 static uint16_t read_base(struct program *program)
 {
-	uint64_t number = cursor_uleb(&program->code);
+	uint64_t number = our_number(program, cursor_uleb(&program->code));
 	return MIN(number, UINT16_MAX);
 }
 
 static struct value_rule read_expression(struct program *program, enum value_kind kind)
 {
 	uint64_t size = cursor_uleb(&program->code);
-	int32_t offset = (int32_t)(program->code.next - program->table->section.bytes);
+	int32_t offset = (int32_t)(program->code.next - program->table->section.data);
 	cursor_take(&program->code, size);
 	program->code.failed |= size > UINT16_MAX;
 	return (struct value_rule){ .kind = kind, .size = size, .offset = offset };
@@ -87,6 +92,7 @@ static struct value_rule read_register_rule(struct program *program, unsigned op
 
 static void set_register(struct program *program, unsigned operation, uint64_t number)
 {
+	number = our_number(program, number);
 	struct value_rule value = read_register_rule(program, operation, number);
 	if (number < STACK_REGISTERS) // the others are vector registers
 		program->row.registers[number] = value;
@@ -125,8 +131,8 @@ static void step(struct program *program)
 			program->entry.code_alignment;
 		break;
 	case DW_CFA_set_loc:
-		program->location = cfi_read_address(&program->table->section, code,
-						     program->entry.address_encoding);
+		program->location =
+			cfi_read_address(program->table, code, program->entry.address_encoding);
 		break;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
@@ -178,8 +184,8 @@ static bool run(struct program *program, struct cursor code, uint64_t address, s
 static void make_rule(const struct program *program, struct frame_rule *rule)
 {
 	const struct row *row = &program->row;
-	unsigned link = program->entry.return_register;
-	rule->expressions = program->table->section.bytes;
+	unsigned link = our_number(program, program->entry.return_register);
+	rule->expressions = program->table->section.data;
 	rule->kind =
 		row->registers[link].kind == VALUE_UNDEFINED ? FRAME_OUTERMOST : FRAME_ORDINARY;
 	rule->flags = program->entry.is_signal_frame ? FRAME_NOT_CALLED | FRAME_INTERRUPTS : 0;
@@ -201,7 +207,7 @@ void cfi_program_run(const struct cfi_table *table, const struct cfi_function *f
 				   .remembered = remembered };
 	frame_rule_init(rule_ret, FRAME_UNKNOWN, 0);
 	if (!cfi_table_entry(table, function, &program.entry) ||
-	    program.entry.return_register >= STACK_REGISTERS ||
+	    our_number(&program, program.entry.return_register) >= STACK_REGISTERS ||
 	    !run(&program, program.entry.initial_instructions, address, work))
 		return;
 	program.initial_row = program.row;

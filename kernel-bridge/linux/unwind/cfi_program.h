@@ -2,7 +2,7 @@
 // neither: one instruction that names a huge register makes it fill a gigabyte.
 #pragma once
 
-#include "kernel-bridge/linux/unwind/cfi_table.h"
+#include "base/cfi_table.h"
 #include "kernel-bridge/linux/unwind/frame_rule.h"
 
 // Gives the rule at `address` in `function`; FRAME_UNKNOWN if its instructions are damaged.

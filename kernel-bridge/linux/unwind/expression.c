@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/cursor.h"
+#include "kernel-bridge/linux/unwind/arch.h"
 
 #define DEPTH_MAX 32
 #define STEPS_MAX 256 // expressions can loop
@@ -132,6 +133,8 @@ static bool step(struct machine *machine, struct frame *frame)
 	if ((operation >= DW_OP_breg0 && operation <= DW_OP_breg31) || operation == DW_OP_bregx) {
 		uint64_t number =
 			operation == DW_OP_bregx ? cursor_uleb(code) : operation - DW_OP_breg0;
+		if (frame->stack->flags & STACK_32_BIT)
+			number = arch_register_32(number);
 		if (!frame_register(frame, number, &value))
 			return false;
 		push(machine, value + (uint64_t)cursor_sleb(code));
@@ -158,7 +161,7 @@ bool expression_evaluate(const uint8_t *bytes, size_t size, struct frame *frame,
 		if (!step(&machine, frame))
 			return false;
 	}
-	*result_ret = pop(&machine);
+	*result_ret = pop(&machine) & frame->word_mask;
 	return (!machine.code.left && !machine.code.failed) ||
 	       frame_fail(frame, PROFILERD_STACK_NO_RULES);
 }

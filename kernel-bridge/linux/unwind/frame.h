@@ -9,6 +9,8 @@
 struct frame {
 	const struct stack_copy *stack;
 	uint64_t registers[STACK_REGISTERS];
+	uint64_t word_mask; // has 32 or 64 ones
+	uint64_t callee_saved; // bit N: a call keeps registers[N]
 	uint64_t known; // bit N: registers[N] means something
 	uint64_t spilled; // bit N: it is the address of the value; most are never needed
 	enum profilerd_stack_end failure; // why the last function that returned false did
@@ -42,6 +44,7 @@ static inline bool frame_read(struct frame *frame, uint64_t address, uint64_t *w
 	if (last >= stack->page_count || !(stack->resident >> first & stack->resident >> last & 1))
 		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
 	memcpy(word_ret, (const uint8_t *)(stack + 1) + at, sizeof(*word_ret));
+	*word_ret &= frame->word_mask;
 	return true;
 }
 

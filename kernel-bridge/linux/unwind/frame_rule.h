@@ -34,13 +34,21 @@ enum frame_kind {
 	FRAME_ORDINARY,
 	FRAME_OUTERMOST,
 	FRAME_CLONE, // ordinary in the parent, outermost in the new thread
-	FRAME_GO_SWITCH, // Go's runtime has left a goroutine's stack for the system stack
+	// The functions in which Go's runtime changes stacks.
+	FRAME_GO_SYSTEM_CALL, // goes to the system stack, and will return
+	FRAME_GO_GROW, // the same, called by a function that needs a larger stack
+	FRAME_GO_PARK, // goes to the system stack for good
+	FRAME_GO_SCHEDULE, // chooses another goroutine
+	FRAME_GO_RESUME, // jumps to a goroutine
+	FRAME_GO_CALLBACK, // goes from C code to a goroutine, and will return
 };
 
 enum {
 	FRAME_NOT_CALLED = 0x1, // its address was planted as a return address: no call precedes it
 	FRAME_INTERRUPTS = 0x2, // its "caller" was interrupted, and made no call
 	FRAME_INFERRED = 0x4, // no table vouches for the rule
+	FRAME_CLOBBERS =
+		0x8, // of the registers that it does not restore, only the frame pointer survives
 };
 
 struct frame_rule {

@@ -10,9 +10,11 @@
 #define FUNCTION_STARTS_MAX 4
 #define OFFSET_MAX (1 << 28)
 
+const struct frame_rule no_rule = { .kind = FRAME_UNKNOWN };
+
 const struct frame_rule frame_pointer_rule = {
 	.kind = FRAME_ORDINARY,
-	.flags = FRAME_INFERRED,
+	.flags = FRAME_INFERRED | FRAME_CLOBBERS,
 	.cfa = { .kind = VALUE_REGISTER, .base = ARCH_FP, .offset = 16 },
 	.return_address = { .kind = VALUE_AT_CFA, .offset = -8 },
 	.count = 1,
@@ -130,12 +132,10 @@ static void offer(struct search *search, enum evidence evidence, struct value_ru
 		return;
 	struct frame_rule *rule = search->rule;
 	search->evidence = evidence;
-	frame_rule_init(rule, usable ? FRAME_ORDINARY : FRAME_UNKNOWN, FRAME_INFERRED);
+	frame_rule_init(rule, usable ? FRAME_ORDINARY : FRAME_UNKNOWN,
+			FRAME_INFERRED | FRAME_CLOBBERS);
 	rule->cfa = cfa;
 	rule->return_address = return_address;
-	for (unsigned number = 0; number < ARCH_PC; number++)
-		if (ARCH_CALLEE_SAVED & UINT64_C(1) << number && number != ARCH_FP)
-			frame_rule_restore(rule, number, unknown);
 	if (!is_initial(fp, ROLE_FP))
 		frame_rule_restore(rule, ARCH_FP, fp);
 }

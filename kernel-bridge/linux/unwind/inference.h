@@ -19,4 +19,4 @@ void infer_rule(const struct inference_request *request, size_t *work, struct fr
 // unless they show that it has not yet, or no longer has, a frame.
 void infer_generated_rule(struct code code, size_t at, size_t *work, struct frame_rule *rule_ret);
 
-extern const struct frame_rule frame_pointer_rule;
+extern const struct frame_rule no_rule, frame_pointer_rule;

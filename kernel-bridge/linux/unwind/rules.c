@@ -2,26 +2,27 @@
 
 #include <fcntl.h>
 
+#include "base/go_elf.h"
 #include "base/id_map.h"
 #include "base/macros.h"
 #include "kernel-bridge/linux/unwind/bare_code.h"
 #include "kernel-bridge/linux/unwind/cfi_program.h"
+#include "kernel-bridge/linux/unwind/go_rules.h"
 #include "kernel-bridge/linux/unwind/inference.h"
 
 #define CACHED_RULES_MAX (64 * KIB)
 #define DEBUG_DIRECTORY "/usr/lib/debug/.build-id"
 
-enum {
-	EH_FRAME,
-	DEBUG_FRAME,
-	TABLE_COUNT
-};
+#define ENTRY_CODE_MAX 64 // bytes
+
+typedef ARRAY(struct address_range) range_list;
 
 struct unwind_rules {
 	struct id_map cache; // to struct frame_rule, cut to its size
 	size_t cached_bytes;
 	struct elf_layout layout;
-	struct cfi_table tables[TABLE_COUNT];
+	struct cfi_table tables[CFI_KINDS];
+	struct go_table go;
 	struct bare_code bare_code;
 };
 
@@ -36,43 +37,62 @@ static void load_from_debug_file(struct unwind_rules *rules)
 	for (size_t i = 0; i < layout->build_id_size; i++)
 		snprintf(id + 2 * i, 3, "%02x", layout->build_id[i]);
 	snprintf(path, sizeof(path), DEBUG_DIRECTORY "/%.2s/%s.debug", id, id + 2);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	AUTO(elf_cleanup) Elf *elf = fd >= 0 ? elf_open(fd) : NULL;
-	if (elf)
-		cfi_table_load_debug_frame(&rules->tables[DEBUG_FRAME], elf, fd, layout);
+	AUTO(elf_file_cleanup)
+	struct elf_file *file = elf_file_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+	if (file)
+		cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
 }
 
-static void load_bare_code(struct unwind_rules *rules, int fd)
+static void load_tables(struct unwind_rules *rules, struct elf_file *file)
 {
-	AUTO(array_cleanup) ARRAY(struct address_range) described = { 0 };
-	for (const struct cfi_table *table = rules->tables; table < rules->tables + TABLE_COUNT;
-	     table++) {
-		for (size_t i = 0; i < table->functions.count; i++) {
-			const struct cfi_function *function = &table->functions.items[i];
-			struct address_range range = { function->start,
-						       function->start + function->size };
-			if (ARRAY_PUSH(&described, range) < 0)
-				return;
+	cfi_table_load(&rules->tables[CFI_EH_FRAME], file, CFI_EH_FRAME);
+	go_elf_load(&rules->go, file);
+	// Go's .debug_frame says less than its own table, and is wrong where stacks change.
+	if (rules->go.version != GO_NONE)
+		return;
+	cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
+	if (!rules->tables[CFI_DEBUG_FRAME].functions.count)
+		load_from_debug_file(rules);
+}
+
+// Code that is left out for lack of memory is merely kept as if it had no rules.
+static void list_described_code(const struct unwind_rules *rules, range_list *described)
+{
+	for (size_t kind = 0; kind < CFI_KINDS; kind++) {
+		for (size_t i = 0; i < rules->tables[kind].functions.count; i++) {
+			const struct cfi_function *function =
+				&rules->tables[kind].functions.items[i];
+			(void)ARRAY_PUSH(described, (struct address_range){
+							    function->start,
+							    function->start + function->size });
 		}
 	}
-	bare_code_load(&rules->bare_code, fd, &rules->layout, described.items, described.count);
+	struct go_function function;
+	for (uint64_t i = 0; i < rules->go.function_count; i++)
+		if (go_table_function(&rules->go, i, &function) && go_rules_cover(&function))
+			(void)ARRAY_PUSH(described,
+					 (struct address_range){ function.entry, function.end });
 }
 
 struct unwind_rules *unwind_rules_load(int fd)
 {
-	AUTO(elf_cleanup) Elf *elf = elf_open(fd);
-	AUTO_FREE struct unwind_rules *rules = calloc(1, sizeof(*rules));
-	if (!elf || !rules || elf_layout_read(elf, &rules->layout) < 0)
+	AUTO(elf_file_cleanup) struct elf_file *file = elf_file_borrow(fd);
+	struct unwind_rules *rules = file ? calloc(1, sizeof(*rules)) : NULL;
+	if (!rules)
 		return NULL;
-	if (rules->layout.machine != ARCH_MACHINE || !rules->layout.is_64_bit)
-		return TAKE_PTR(rules);
-
-	cfi_table_load_eh_frame(&rules->tables[EH_FRAME], elf, fd, &rules->layout);
-	cfi_table_load_debug_frame(&rules->tables[DEBUG_FRAME], elf, fd, &rules->layout);
-	if (!rules->tables[DEBUG_FRAME].functions.count)
-		load_from_debug_file(rules);
-	load_bare_code(rules, fd);
-	return TAKE_PTR(rules);
+	const struct elf_layout *layout = &file->layout;
+	rules->layout = *layout;
+	if (layout->machine != (layout->is_64_bit ? ARCH_MACHINE : ARCH_MACHINE_32))
+		return rules;
+	load_tables(rules, file);
+	if (!layout->is_64_bit) {
+		go_table_deinit(&rules->go);
+		return rules;
+	}
+	AUTO(array_cleanup) range_list described = { 0 };
+	list_described_code(rules, &described);
+	bare_code_load(&rules->bare_code, file, described.items, described.count);
+	return rules;
 }
 
 static void empty_cache(struct unwind_rules *rules)
@@ -88,8 +108,9 @@ void unwind_rules_destroy(struct unwind_rules *rules)
 	if (!rules)
 		return;
 	empty_cache(rules);
-	for (size_t i = 0; i < TABLE_COUNT; i++)
+	for (size_t i = 0; i < CFI_KINDS; i++)
 		cfi_table_deinit(&rules->tables[i]);
+	go_table_deinit(&rules->go);
 	bare_code_deinit(&rules->bare_code);
 	free(rules);
 }
@@ -98,9 +119,9 @@ size_t unwind_rules_memory(const struct unwind_rules *rules)
 {
 	return sizeof(*rules) + rules->cached_bytes +
 	       rules->cache.capacity * sizeof(struct id_map_entry) +
-	       cfi_table_memory(&rules->tables[EH_FRAME]) +
-	       cfi_table_memory(&rules->tables[DEBUG_FRAME]) + rules->bare_code.size +
-	       rules->bare_code.runs.capacity * sizeof(struct elf_bytes);
+	       cfi_table_memory(&rules->tables[CFI_EH_FRAME]) +
+	       cfi_table_memory(&rules->tables[CFI_DEBUG_FRAME]) + rules->go.bytes.size +
+	       rules->bare_code.size + rules->bare_code.runs.capacity * sizeof(struct bare_run);
 }
 
 static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool after_call,
@@ -113,7 +134,9 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 		return;
 	uint64_t next = address + after_call;
 
-	for (const struct cfi_table *table = rules->tables; table < rules->tables + TABLE_COUNT;
+	if (go_rules_find(&rules->go, next, after_call, rule_ret))
+		return;
+	for (const struct cfi_table *table = rules->tables; table < rules->tables + CFI_KINDS;
 	     table++) {
 		const struct cfi_function *function = cfi_table_find(table, address);
 		if (function) {
@@ -121,14 +144,16 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 			return;
 		}
 	}
-	const struct elf_bytes *run = bare_code_find(&rules->bare_code, address);
+	const struct bare_run *run = bare_code_find(&rules->bare_code, address);
 	if (run) {
-		struct inference_request request = { .code = { run->bytes, run->size },
+		struct inference_request request = { .code = { run->bytes.data, run->bytes.size },
 						     .at = next - run->address,
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
 		infer_rule(&request, work, rule_ret);
-	} else if (after_call && cfi_table_find(&rules->tables[EH_FRAME], next)) {
+	} else if (address - rules->layout.entry < ENTRY_CODE_MAX) {
+		frame_rule_init(rule_ret, FRAME_OUTERMOST, 0); // as in the 32-bit loader
+	} else if (after_call && cfi_table_find(&rules->tables[CFI_EH_FRAME], next)) {
 		// A function's start, with only padding before it: makecontext() put it there as
 		// the return address of a fibre's first function.
 		frame_rule_init(rule_ret, FRAME_OUTERMOST, FRAME_NOT_CALLED);
@@ -138,7 +163,6 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 static const struct frame_rule *make_and_cache(struct unwind_rules *rules, uint64_t key,
 					       size_t *work)
 {
-	static const struct frame_rule no_rule = { .kind = FRAME_UNKNOWN };
 	struct frame_rule rule;
 	make_rule(rules, key >> 1, key & 1, work, &rule);
 	if (rules->cache.count == CACHED_RULES_MAX)

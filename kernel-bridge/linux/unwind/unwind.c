@@ -18,6 +18,7 @@ struct walk {
 	size_t count;
 	size_t certain_count; // the frames after these rest on inferred rules alone
 	size_t work;
+	struct stack_go_thread go; // as it was when the frame was the leaf
 	struct frame_rule generated_rule;
 };
 
@@ -33,6 +34,8 @@ static bool find_code(struct walk *walk)
 static const struct frame_rule *find_generated_rule(struct walk *walk)
 {
 	const struct stack_copy *stack = walk->request->stack;
+	if (stack->flags & STACK_32_BIT)
+		return &no_rule;
 	uint64_t at = walk->frame.registers[ARCH_PC] - stack->code_address;
 	if (walk->count > 1 || !(stack->flags & STACK_HAS_CODE) || at >= STACK_CODE_SIZE)
 		return &frame_pointer_rule;
@@ -58,25 +61,6 @@ static const struct frame_rule *find_rule(struct walk *walk)
 	return rule->flags & FRAME_INTERRUPTS
 		       ? rule
 		       : unwind_rules_find(code->rules, offset, false, &walk->work);
-}
-
-// Goes from the system stack back to the goroutine that it is working for.
-static bool resume_goroutine(struct walk *walk)
-{
-	const struct stack_copy *stack = walk->request->stack;
-	struct frame *frame = &walk->frame;
-	if (!(stack->flags & STACK_HAS_GOROUTINE))
-		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
-	if (!stack->goroutine_sp)
-		return frame_fail(frame, PROFILERD_STACK_WHOLE);
-	if (frame_segment(frame, frame->registers[ARCH_SP]) ==
-	    frame_segment(frame, stack->goroutine_sp))
-		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
-	frame->registers[ARCH_SP] = stack->goroutine_sp;
-	frame->registers[ARCH_PC] = stack->goroutine_pc;
-	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
-	walk->after_call = true;
-	return true;
 }
 
 static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
@@ -105,6 +89,74 @@ static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 	return true;
 }
 
+static bool is_on_goroutine(const struct walk *walk, uint64_t address)
+{
+	return address - walk->go.low < walk->go.high - walk->go.low;
+}
+
+static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
+{
+	struct frame *frame = &walk->frame;
+	frame->registers[ARCH_SP] = sp;
+	frame->registers[ARCH_PC] = walk->go.pc;
+	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
+	walk->after_call = after_call;
+	return true;
+}
+
+// The function has a frame of one size on each stack. Its caller is above the other one.
+static bool leave_system_call(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t *sp = &frame->registers[ARCH_SP], fp;
+	// Called on the system stack, it stays there, with a frame of unknown size.
+	bool has_stayed = frame_register(frame, ARCH_FP, &fp) && !is_on_goroutine(walk, fp) &&
+			  frame_segment(frame, fp) == frame_segment(frame, *sp);
+	if (has_stayed || !is_on_goroutine(walk, walk->go.sp))
+		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+	*sp = walk->go.sp;
+	return leave_by_rule(walk, rule);
+}
+
+// The same the other way. Each of its frames records where that stack was left the time before.
+static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t *sp = &frame->registers[ARCH_SP], earlier_sp;
+	walk->go.sp = *sp + (uint64_t)rule->cfa.offset;
+	*sp = walk->go.system_sp;
+	if (!frame_read(frame, *sp + ARCH_GO_LOCALS, &earlier_sp))
+		return false;
+	walk->go.system_sp = earlier_sp;
+	return leave_by_rule(walk, rule);
+}
+
+static bool leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	if (!(frame->stack->flags & STACK_IS_GO))
+		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	uint64_t sp = frame->registers[ARCH_SP];
+	if (is_on_goroutine(walk, sp)) {
+		if (rule->kind == FRAME_GO_RESUME)
+			return resume_goroutine(walk, sp, false);
+		if (rule->kind == FRAME_GO_CALLBACK)
+			return leave_callback(walk, rule);
+	} else if (rule->kind == FRAME_GO_SYSTEM_CALL) {
+		return leave_system_call(walk, rule);
+	} else if (rule->kind == FRAME_GO_GROW && walk->go.high) {
+		return is_on_goroutine(walk, walk->go.sp)
+			       ? resume_goroutine(walk, walk->go.sp, true)
+			       : frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	} else if (rule->kind == FRAME_GO_GROW || rule->kind == FRAME_GO_PARK) {
+		return frame_fail(frame,
+				  PROFILERD_STACK_WHOLE); // the scheduler works for no caller
+	} else if (rule->kind == FRAME_GO_SCHEDULE) {
+		walk->go.low = walk->go.high = 0;
+	}
+	return leave_by_rule(walk, rule);
+}
+
 static bool leave(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
@@ -113,8 +165,8 @@ static bool leave(struct walk *walk, const struct frame_rule *rule)
 	if (UNLIKELY(rule->kind != FRAME_ORDINARY)) {
 		if (rule->kind == FRAME_UNKNOWN)
 			return frame_fail(frame, PROFILERD_STACK_NO_RULES);
-		if (rule->kind == FRAME_GO_SWITCH)
-			return resume_goroutine(walk);
+		if (rule->kind >= FRAME_GO_SYSTEM_CALL)
+			return leave_go_runtime(walk, rule);
 		if (rule->kind == FRAME_OUTERMOST ||
 		    (!walk->after_call && !frame->registers[ARCH_RESULT]))
 			return frame_fail(frame, PROFILERD_STACK_WHOLE);
@@ -148,13 +200,18 @@ struct unwind_result unwind_stack(const struct unwind_request *request)
 	if (!request->max_frames)
 		return (struct unwind_result){ .end = PROFILERD_STACK_TOO_DEEP };
 	request->frames[0] = stack->registers[ARCH_PC];
-	if (stack->flags & STACK_32_BIT || stack->page_count > STACK_MAX_PAGES)
+	bool is_32_bit = stack->flags & STACK_32_BIT;
+	if ((is_32_bit && ARCH_MACHINE_32 == EM_NONE) || stack->page_count > STACK_MAX_PAGES)
 		return (struct unwind_result){ .frame_count = 1,
 					       .end = PROFILERD_STACK_UNSUPPORTED };
 
 	struct walk walk = {
 		.request = request,
-		.frame = { .stack = stack, .known = (UINT64_C(2) << ARCH_PC) - 1 },
+		.frame = { .stack = stack,
+			   .word_mask = is_32_bit ? UINT32_MAX : UINT64_MAX,
+			   .callee_saved = is_32_bit ? ARCH_CALLEE_SAVED_32 : ARCH_CALLEE_SAVED,
+			   .known = (UINT64_C(2) << ARCH_PC) - 1 },
+		.go = stack->go,
 		.count = 1,
 		.certain_count = 1,
 	};

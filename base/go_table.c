@@ -1,9 +1,8 @@
-#include "client/symbols/go_table.h"
+#include "base/go_table.h"
 
 #include "base/cursor.h"
 
 #define HEADER_SIZE 8
-#define INLINE_DEPTH_MAX 256
 #define NO_FUNCTION_DATA UINT32_MAX
 
 // The 32-bit fields of runtime._func that follow its entry point.
@@ -19,16 +18,6 @@ enum {
 enum {
 	TABLE_INLINE_INDEX = 2,
 	DATA_INLINE_TREE = 3
-};
-
-struct function {
-	uint64_t entry;
-	uint64_t fields; // an offset in the table
-};
-
-struct inlined_call {
-	uint32_t name;
-	uint32_t caller_offset; // from the entry, of an instruction that has the call's position
 };
 
 static struct cursor cursor_at(const struct bytes *bytes, uint64_t offset)
@@ -112,7 +101,6 @@ bool go_table_init(struct go_table *table, struct bytes bytes)
 void go_table_deinit(struct go_table *table)
 {
 	bytes_free(&table->bytes);
-	bytes_free(&table->function_data);
 	*table = (struct go_table){ 0 };
 }
 
@@ -123,27 +111,14 @@ static uint64_t entry_of(const struct go_table *table, uint64_t function)
 	return table->version >= GO_1_18 ? table->text_start + entry : entry;
 }
 
-static bool find_function(const struct go_table *table, uint64_t address, struct function *ret)
+// It holds the function's flags, and counts its data.
+static uint64_t last_fixed_field(const struct go_table *table)
 {
-	// The index ends with one more entry: the end of the last function.
-	uint64_t low = 0, high = table->function_count;
-	if (!high || address < entry_of(table, low) || address >= entry_of(table, high))
-		return false;
-	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2;
-		if (entry_of(table, middle) <= address)
-			low = middle;
-		else
-			high = middle;
-	}
-	size_t size = entry_size(table);
-	uint64_t record = number_at(&table->bytes, table->index + (2 * low + 1) * size, size);
-	*ret = (struct function){ .entry = entry_of(table, low),
-				  .fields = table->functions + record + size };
-	return true;
+	return FIELD_UNIT + (table->version >= GO_1_20 ? 2 : 1);
 }
 
-static uint32_t field(const struct go_table *table, const struct function *function, uint64_t index)
+static uint32_t field(const struct go_table *table, const struct go_function *function,
+		      uint64_t index)
 {
 	return (uint32_t)number_at(&table->bytes, function->fields + 4 * index, 4);
 }
@@ -168,10 +143,53 @@ static int32_t value_at(const struct go_table *table, uint32_t list, uint64_t co
 	return -1;
 }
 
-static void add_frame(const struct go_table *table, const struct function *function, uint32_t name,
-		      uint64_t code_offset, struct answer *answer)
+static const char *name_at(const struct go_table *table, uint32_t name)
+{
+	return bytes_string(&table->bytes, table->names + name);
+}
+
+bool go_table_function(const struct go_table *table, uint64_t index, struct go_function *ret)
+{
+	size_t size = entry_size(table);
+	uint64_t record = number_at(&table->bytes, table->index + (2 * index + 1) * size, size);
+	*ret = (struct go_function){ .entry = entry_of(table, index),
+				     .end = entry_of(table, index + 1),
+				     .fields = table->functions + record + size };
+	ret->name = name_at(table, field(table, ret, FIELD_NAME));
+	if (table->version >= GO_1_16)
+		ret->flags = (uint8_t)(field(table, ret, last_fixed_field(table)) >> 8);
+	return field(table, ret, FIELD_STACK_SIZES);
+}
+
+bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *ret)
+{
+	// The index ends with one more entry: the end of the last function.
+	uint64_t low = 0, high = table->function_count;
+	if (!high || address < entry_of(table, low) || address >= entry_of(table, high))
+		return false;
+	while (high - low > 1) {
+		uint64_t middle = low + (high - low) / 2;
+		if (entry_of(table, middle) <= address)
+			low = middle;
+		else
+			high = middle;
+	}
+	// The index runs on over padding, and over C code that the linker put in between.
+	return go_table_function(table, low, ret) && go_table_frame_size(table, ret, address) >= 0;
+}
+
+int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
+			    uint64_t address)
+{
+	return value_at(table, field(table, function, FIELD_STACK_SIZES),
+			address - function->entry);
+}
+
+struct go_place go_table_place(const struct go_table *table, const struct go_function *function,
+			       uint64_t address)
 {
 	const struct bytes *bytes = &table->bytes;
+	uint64_t code_offset = address - function->entry;
 	int32_t file = value_at(table, field(table, function, FIELD_FILES), code_offset);
 	int32_t line = value_at(table, field(table, function, FIELD_LINES), code_offset);
 	uint64_t path = UINT64_MAX;
@@ -181,54 +199,32 @@ static void add_frame(const struct go_table *table, const struct function *funct
 		uint64_t slot = field(table, function, FIELD_UNIT) + (uint64_t)file;
 		path = table->files + number_at(bytes, table->units + 4 * slot, 4);
 	}
-	answer_add_frame(answer, bytes_string(bytes, table->names + name),
-			 bytes_string(bytes, path), line > 0 ? (uint32_t)line : 0);
+	return (struct go_place){ bytes_string(bytes, path), line > 0 ? (uint32_t)line : 0 };
 }
 
-static bool find_inlined_call(const struct go_table *table, const struct function *function,
-			      uint64_t code_offset, struct inlined_call *call_ret)
+bool go_table_inlined_call(const struct go_table *table, const struct bytes *function_data,
+			   const struct go_function *function, uint64_t address,
+			   struct go_inlined_call *call_ret)
 {
 	// After the fixed fields, whose last byte counts the data, come tables and then data.
-	bool is_new = table->version >= GO_1_20;
-	uint64_t tables = FIELD_UNIT + (is_new ? 3 : 2);
+	uint64_t tables = last_fixed_field(table) + 1;
 	uint32_t table_count = field(table, function, FIELD_TABLE_COUNT);
 	uint32_t data_count = field(table, function, tables - 1) >> 24;
 	if (table->version < GO_1_18 || table_count <= TABLE_INLINE_INDEX ||
 	    data_count <= DATA_INLINE_TREE)
 		return false;
 	uint32_t tree = field(table, function, tables + table_count + DATA_INLINE_TREE);
-	int32_t index =
-		value_at(table, field(table, function, tables + TABLE_INLINE_INDEX), code_offset);
+	int32_t index = value_at(table, field(table, function, tables + TABLE_INLINE_INDEX),
+				 address - function->entry);
 	if (tree == NO_FUNCTION_DATA || index < 0)
 		return false;
 
 	// runtime.inlinedCall lost its file and line in Go 1.20.
-	size_t call_size = is_new ? 16 : 20, name_at = is_new ? 4 : 12;
+	bool is_new = table->version >= GO_1_20;
+	size_t call_size = is_new ? 16 : 20, name_offset = is_new ? 4 : 12;
 	struct cursor call =
-		cursor_at(&table->function_data, tree + (uint64_t)index * call_size + name_at);
-	call_ret->name = (uint32_t)cursor_uint(&call, 4);
-	call_ret->caller_offset = (uint32_t)cursor_uint(&call, 4);
+		cursor_at(function_data, tree + (uint64_t)index * call_size + name_offset);
+	call_ret->name = name_at(table, (uint32_t)cursor_uint(&call, 4));
+	call_ret->caller_address = function->entry + cursor_uint(&call, 4);
 	return !call.failed;
-}
-
-bool go_table_lookup(const struct go_table *table, uint64_t address, struct answer *answer)
-{
-	struct function function;
-	if (!find_function(table, address, &function))
-		return false;
-	// The index runs on over padding, and over C code that the linker put in between.
-	uint64_t code_offset = address - function.entry;
-	if (value_at(table, field(table, &function, FIELD_STACK_SIZES), code_offset) < 0)
-		return false;
-
-	struct inlined_call call;
-	for (int depth = 0;
-	     depth < INLINE_DEPTH_MAX && find_inlined_call(table, &function, code_offset, &call);
-	     depth++) {
-		add_frame(table, &function, call.name, code_offset, answer);
-		code_offset = call.caller_offset;
-	}
-	add_frame(table, &function, field(table, &function, FIELD_NAME), code_offset, answer);
-	answer->symbol.start = function.entry;
-	return true;
 }

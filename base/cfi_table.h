@@ -3,8 +3,13 @@
 
 #include "base/array.h"
 #include "base/cursor.h"
-#include "base/elf_layout.h"
-#include "base/elf_section.h"
+#include "base/elf_file.h"
+
+enum cfi_kind {
+	CFI_EH_FRAME,
+	CFI_DEBUG_FRAME,
+	CFI_KINDS
+};
 
 // The code that one FDE describes.
 struct cfi_function {
@@ -15,8 +20,10 @@ struct cfi_function {
 
 // A zeroed table is empty.
 struct cfi_table {
-	struct elf_bytes section;
-	bool is_eh_frame;
+	struct bytes section;
+	uint64_t section_address;
+	enum cfi_kind kind;
+	bool is_64_bit;
 	ARRAY(struct cfi_function) functions; // by start
 };
 
@@ -30,11 +37,8 @@ struct cfi_entry {
 	struct cursor initial_instructions, instructions;
 };
 
-// These fill an empty table from the file behind `elf` and `fd`, as far as it is sound.
-void cfi_table_load_eh_frame(struct cfi_table *table, Elf *elf, int fd,
-			     const struct elf_layout *layout);
-void cfi_table_load_debug_frame(struct cfi_table *table, Elf *elf, int fd,
-				const struct elf_layout *layout);
+// Fills an empty table, as far as the file is sound.
+void cfi_table_load(struct cfi_table *table, struct elf_file *file, enum cfi_kind kind);
 void cfi_table_deinit(struct cfi_table *table);
 size_t cfi_table_memory(const struct cfi_table *table);
 
@@ -43,5 +47,5 @@ const struct cfi_function *cfi_table_find(const struct cfi_table *table, uint64_
 bool cfi_table_entry(const struct cfi_table *table, const struct cfi_function *function,
 		     struct cfi_entry *entry_ret);
 
-// Reads an address with a DW_EH_PE_* encoding from within `section`.
-uint64_t cfi_read_address(const struct elf_bytes *section, struct cursor *cursor, uint8_t encoding);
+// Reads an address with a DW_EH_PE_* encoding from within the section.
+uint64_t cfi_read_address(const struct cfi_table *table, struct cursor *cursor, uint8_t encoding);

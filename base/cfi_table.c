@@ -1,4 +1,4 @@
-#include "kernel-bridge/linux/unwind/cfi_table.h"
+#include "base/cfi_table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -9,11 +9,11 @@
 #define FUNCTIONS_MAX (2 * MIB)
 #define CIE_MAX_BYTES 1024 // each FDE has its CIE read again
 
-uint64_t cfi_read_address(const struct elf_bytes *section, struct cursor *cursor, uint8_t encoding)
+uint64_t cfi_read_address(const struct cfi_table *table, struct cursor *cursor, uint8_t encoding)
 {
 	uint64_t base = 0;
 	if ((encoding & 0x70) == DW_EH_PE_pcrel)
-		base = section->address + (uint64_t)(cursor->next - section->bytes);
+		base = table->section_address + (uint64_t)(cursor->next - table->section.data);
 	else if ((encoding & 0x70) != DW_EH_PE_absptr)
 		cursor->failed = true;
 
@@ -22,6 +22,8 @@ uint64_t cfi_read_address(const struct elf_bytes *section, struct cursor *cursor
 	if (format == DW_EH_PE_uleb128)
 		return base + cursor_leb128(cursor, is_signed);
 	cursor->failed |= format > DW_EH_PE_udata8;
+	if (format == DW_EH_PE_absptr)
+		format = table->is_64_bit ? DW_EH_PE_udata8 : DW_EH_PE_udata4;
 	size_t size = format == DW_EH_PE_udata2 ? 2 : format == DW_EH_PE_udata4 ? 4 : 8;
 	return base + (is_signed ? (uint64_t)cursor_int(cursor, size) : cursor_uint(cursor, size));
 }
@@ -31,14 +33,15 @@ uint64_t cfi_read_address(const struct elf_bytes *section, struct cursor *cursor
 static int split_entry(const struct cfi_table *table, uint64_t offset, size_t max_size,
 		       Dwarf_Off *next_ret, Dwarf_CFI_Entry *entry_ret)
 {
-	static const unsigned char identity[EI_NIDENT] = {
-		[EI_CLASS] = ELFCLASS64, [EI_DATA] = ELFDATA2LSB
+	const unsigned char identity[EI_NIDENT] = {
+		[EI_CLASS] = table->is_64_bit ? ELFCLASS64 : ELFCLASS32, [EI_DATA] = ELFDATA2LSB
 	};
 	if (offset >= table->section.size)
 		return -1;
-	Elf_Data data = { .d_buf = table->section.bytes,
+	Elf_Data data = { .d_buf = table->section.data,
 			  .d_size = MIN(table->section.size, offset + max_size) };
-	return dwarf_next_cfi(identity, &data, table->is_eh_frame, offset, next_ret, entry_ret);
+	return dwarf_next_cfi(identity, &data, table->kind == CFI_EH_FRAME, offset, next_ret,
+			      entry_ret);
 }
 
 static struct cursor cursor_between(const uint8_t *start, const uint8_t *end)
@@ -71,7 +74,7 @@ static bool read_cie(const struct cfi_table *table, uint64_t offset, struct cfi_
 		else if (*letter == 'L')
 			cursor_take(&data, 1);
 		else if (*letter == 'P')
-			cfi_read_address(&table->section, &data, cursor_uint(&data, 1) & 0x0f);
+			cfi_read_address(table, &data, cursor_uint(&data, 1) & 0x0f);
 		else if (*letter == 'S')
 			entry_ret->is_signal_frame = true;
 		else if (*letter != 'B' && *letter != 'G') // arm64's signing key and memory tags
@@ -86,8 +89,8 @@ static bool read_fde(const struct cfi_table *table, const Dwarf_FDE *fde, struct
 	struct cursor body = cursor_between(fde->start, fde->end);
 	if (body.failed)
 		return false;
-	entry->start = cfi_read_address(&table->section, &body, entry->address_encoding);
-	entry->size = cfi_read_address(&table->section, &body, entry->address_encoding & 0x0f);
+	entry->start = cfi_read_address(table, &body, entry->address_encoding);
+	entry->size = cfi_read_address(table, &body, entry->address_encoding & 0x0f);
 	if (entry->has_augmentation_data)
 		cursor_take(&body, cursor_uleb(&body));
 	entry->instructions = body;
@@ -109,7 +112,7 @@ static bool is_linked(const struct elf_layout *layout, const struct cfi_entry *e
 {
 	for (size_t i = 0; i < layout->segment_count; i++) {
 		const struct elf_segment *segment = &layout->segments[i];
-		if (segment->executable && entry->start - segment->address < segment->file_size)
+		if (segment->executable && entry->start - segment->address < segment->memory_size)
 			return entry->start && entry->size && entry->size <= UINT32_MAX;
 	}
 	return false;
@@ -153,55 +156,27 @@ static void build_index(struct cfi_table *table, const struct elf_layout *layout
 		cfi_table_deinit(table);
 }
 
-// Finds .eh_frame as the C library does, through the program headers. Gives 0 without one.
-static uint64_t find_eh_frame(Elf *elf, int fd)
+void cfi_table_load(struct cfi_table *table, struct elf_file *file, enum cfi_kind kind)
 {
-	GElf_Phdr header;
-	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
-		struct elf_bytes index;
-		if (header.p_type != PT_GNU_EH_FRAME ||
-		    elf_bytes_read(fd, header.p_offset, MIN(header.p_filesz, 16), header.p_vaddr,
-				   &index) < 0)
-			continue;
-		struct cursor cursor = cursor_over(index.bytes, index.size);
-		uint8_t encoding = cursor_uint(&cursor, 4) >> 8;
-		uint64_t address = cfi_read_address(&index, &cursor, encoding);
-		free(index.bytes);
-		return cursor.failed ? 0 : address;
-	}
-	return 0;
-}
-
-void cfi_table_load_eh_frame(struct cfi_table *table, Elf *elf, int fd,
-			     const struct elf_layout *layout)
-{
-	table->is_eh_frame = true;
-	if (elf_section_read(elf, fd, ".eh_frame", SECTION_MAX_BYTES, &table->section) < 0) {
-		// Its size is unknown: take the rest of its segment.
-		uint64_t address = find_eh_frame(elf, fd);
-		for (size_t i = 0; address && !table->section.bytes && i < layout->segment_count;
-		     i++) {
-			const struct elf_segment *segment = &layout->segments[i];
-			uint64_t skipped = address - segment->address;
-			if (skipped < segment->file_size)
-				elf_bytes_read(fd, segment->offset + skipped,
-					       MIN(segment->file_size - skipped, SECTION_MAX_BYTES),
-					       address, &table->section);
-		}
-	}
-	build_index(table, layout);
-}
-
-void cfi_table_load_debug_frame(struct cfi_table *table, Elf *elf, int fd,
-				const struct elf_layout *layout)
-{
-	if (elf_section_read(elf, fd, ".debug_frame", SECTION_MAX_BYTES, &table->section) == 0)
-		build_index(table, layout);
+	const struct elf_section *found =
+		elf_file_section(file, kind == CFI_EH_FRAME ? ".eh_frame" : ".debug_frame");
+	if (!found)
+		return;
+	// Without section headers, .eh_frame is taken to fill the rest of its segment.
+	struct elf_section section = *found;
+	section.size = MIN(section.size, SECTION_MAX_BYTES);
+	if (elf_file_content_size(file, &section) > SECTION_MAX_BYTES)
+		return;
+	*table = (struct cfi_table){ .section = elf_file_read(file, &section),
+				     .section_address = section.address,
+				     .kind = kind,
+				     .is_64_bit = file->layout.is_64_bit };
+	build_index(table, &file->layout);
 }
 
 void cfi_table_deinit(struct cfi_table *table)
 {
-	free(table->section.bytes);
+	bytes_free(&table->section);
 	free(table->functions.items);
 	*table = (struct cfi_table){ 0 };
 }

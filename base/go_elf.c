@@ -1,4 +1,4 @@
-#include "client/symbols/go_elf.h"
+#include "base/go_elf.h"
 
 #include "base/cursor.h"
 #include "base/macros.h"
@@ -17,19 +17,6 @@ struct module {
 	uint64_t words[MODULE_WORDS + 1];
 };
 
-// Reads from an address to the end of its section.
-static struct bytes read_from(struct elf_file *file, uint64_t address)
-{
-	const struct elf_section *section = elf_file_section_at(file, address);
-	if (!section)
-		return (struct bytes){ 0 };
-	uint64_t skipped = address - section->address;
-	struct elf_section rest = { .name = "",
-				    .offset = section->offset + skipped,
-				    .size = section->size - skipped };
-	return elf_file_read(file, &rest);
-}
-
 // Returns the table's address, or 0. Linked with C code, it can be merged into another section.
 static uint64_t find_table(struct go_table *table, struct elf_file *file)
 {
@@ -45,7 +32,7 @@ static uint64_t find_table(struct go_table *table, struct elf_file *file)
 		AUTO(bytes_free) struct bytes contents = elf_file_read(file, section);
 		for (size_t at = 0; at < contents.size && file->budget >= contents.size; at += 4)
 			if (go_table_version(contents.data + at, contents.size - at) >= GO_1_16 &&
-			    go_table_init(table, read_from(file, section->address + at)))
+			    go_table_init(table, elf_file_read_from(file, section->address + at)))
 				return section->address + at;
 	}
 	return 0;
@@ -112,7 +99,7 @@ void go_elf_load(struct go_table *table, struct elf_file *file)
 		return;
 	if (find_module(table, file, address, &module)) {
 		table->text_start = module.words[MODULE_TEXT];
-		table->function_data = read_from(file, find_function_data(file, &module));
+		table->function_data = find_function_data(file, &module);
 	} else if (!table->text_start) {
 		go_table_deinit(table);
 	}

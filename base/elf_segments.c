@@ -1,4 +1,4 @@
-#include "client/symbols/elf_segments.h"
+#include "base/elf_segments.h"
 
 #include <dwarf.h>
 #include <gelf.h>

@@ -1,4 +1,4 @@
-#include "client/symbols/bytes.h"
+#include "base/bytes.h"
 
 #include <errno.h>
 #include <stdlib.h>

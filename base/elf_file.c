@@ -1,20 +1,18 @@
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 
 #include <gelf.h>
 #include <libdeflate.h>
-#include <lzma.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
 #include "base/cursor.h"
+#include "base/elf_segments.h"
 #include "base/macros.h"
-#include "client/symbols/elf_segments.h"
 
 #define BUDGET_MIN (16 * MIB)
 #define BUDGET_MAX (4 * GIB)
 #define BUDGET_PER_STORED_BYTE 32
 #define SECTIONS_MAX 65536
-#define XZ_MEMORY_MAX (128 * MIB)
 
 // The values of ch_type. Older C libraries know only the first.
 enum {
@@ -125,6 +123,21 @@ struct bytes elf_file_read(struct elf_file *file, const struct elf_section *sect
 	return contents;
 }
 
+struct bytes elf_file_read_stored(struct elf_file *file, uint64_t offset, uint64_t size)
+{
+	return elf_file_read(file,
+			     &(struct elf_section){ .name = "", .offset = offset, .size = size });
+}
+
+struct bytes elf_file_read_from(struct elf_file *file, uint64_t address)
+{
+	const struct elf_section *section = elf_file_section_at(file, address);
+	if (!section)
+		return (struct bytes){ 0 };
+	uint64_t skipped = address - section->address;
+	return elf_file_read_stored(file, section->offset + skipped, section->size - skipped);
+}
+
 static bool has_contents(const struct elf_section *section)
 {
 	return section->type != SHT_NOBITS && section->size;
@@ -224,16 +237,16 @@ static bool read_headers(struct elf_file *file, Elf *elf)
 	return true;
 }
 
-struct elf_file *elf_file_open(int fd)
+struct elf_file *elf_file_borrow(int fd)
 {
-	AUTO_CLOSE int owned_fd = fd;
 	struct stat status;
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return NULL;
 	AUTO(elf_file_cleanup) struct elf_file *file = calloc(1, sizeof(*file));
 	if (!file)
 		return NULL;
-	file->fd = TAKE_FD(owned_fd);
+	file->fd = fd;
+	file->owned_fd = -1;
 	file->size = (uint64_t)status.st_size;
 	// Some file systems count no blocks.
 	uint64_t stored = status.st_blocks ? (uint64_t)status.st_blocks * 512 : file->size;
@@ -243,44 +256,36 @@ struct elf_file *elf_file_open(int fd)
 	return read_headers(file, elf) ? TAKE_PTR(file) : NULL;
 }
 
-static struct bytes decompress_xz(const struct bytes *packed, size_t size_max)
+struct elf_file *elf_file_open(int fd)
 {
-	AUTO(array_cleanup) ARRAY(uint8_t) out = { 0 };
-	AUTO(lzma_end) lzma_stream stream = { .next_in = packed->data, .avail_in = packed->size };
-	lzma_ret status = lzma_stream_decoder(&stream, XZ_MEMORY_MAX, 0);
-	while (status == LZMA_OK && out.count < size_max &&
-	       ARRAY_RESERVE(&out, out.count + 64 * KIB) == 0) {
-		stream.next_out = out.items + out.count;
-		stream.avail_out = out.capacity - out.count - 1;
-		status = lzma_code(&stream, LZMA_FINISH);
-		out.count = stream.total_out;
-	}
-	if (status != LZMA_STREAM_END)
-		return (struct bytes){ 0 };
-	return (struct bytes){ .size = out.count, .data = TAKE_PTR(out.items) };
+	AUTO_CLOSE int owned_fd = fd;
+	struct elf_file *file = elf_file_borrow(fd);
+	if (file)
+		file->owned_fd = TAKE_FD(owned_fd);
+	return file;
 }
 
-struct elf_file *elf_file_open_embedded(struct elf_file *file)
+struct elf_file *elf_file_open_memory(struct bytes contents)
 {
-	AUTO(bytes_free)
-	struct bytes packed = elf_file_read(file, elf_file_section(file, ".gnu_debugdata"));
-	AUTO(elf_file_cleanup)
-	struct elf_file *embedded = packed.size ? calloc(1, sizeof(*embedded)) : NULL;
-	if (!embedded)
+	AUTO(elf_file_cleanup) struct elf_file *file = calloc(1, sizeof(*file));
+	if (!file) {
+		bytes_free(&contents);
 		return NULL;
-	embedded->fd = -1;
-	embedded->memory = decompress_xz(&packed, MIN(file->budget, 256 * MIB));
-	embedded->size = embedded->memory.size;
-	embedded->budget = 2 * embedded->size;
-	AUTO(elf_cleanup) Elf *elf = elf_memory((char *)embedded->memory.data, embedded->size);
-	return read_headers(embedded, elf) ? TAKE_PTR(embedded) : NULL;
+	}
+	*file = (struct elf_file){ .fd = -1,
+				   .owned_fd = -1,
+				   .memory = contents,
+				   .size = contents.size,
+				   .budget = 2 * contents.size };
+	AUTO(elf_cleanup) Elf *elf = elf_memory((char *)contents.data, contents.size);
+	return read_headers(file, elf) ? TAKE_PTR(file) : NULL;
 }
 
 void elf_file_close(struct elf_file *file)
 {
 	if (!file)
 		return;
-	fd_cleanup(&file->fd);
+	fd_cleanup(&file->owned_fd);
 	bytes_free(&file->memory);
 	bytes_free(&file->section_names);
 	free(file->sections.items);

@@ -1,7 +1,7 @@
 // A program runs without section headers, and loses them to sstrip or when it is cut short.
 #pragma once
 
-#include "client/symbols/elf_file.h"
+#include "base/elf_file.h"
 
 // Replaces the file's sections with those that its program headers lead to: the dynamic symbols,
 // their names and .eh_frame.

@@ -4,8 +4,8 @@
 #include <elf.h>
 
 #include "base/array.h"
+#include "base/bytes.h"
 #include "base/elf_layout.h"
-#include "client/symbols/bytes.h"
 
 struct build_id {
 	uint8_t bytes[ELF_BUILD_ID_MAX];
@@ -20,6 +20,7 @@ struct elf_section {
 
 struct elf_file {
 	int fd; // -1 for a file in memory
+	int owned_fd; // the same, or -1 if it is borrowed
 	struct bytes memory;
 	uint64_t size;
 	// What may still be read. It is in proportion to the file's room on disk, so that neither
@@ -34,11 +35,10 @@ struct elf_file {
 struct build_id build_id_from(const void *bytes, size_t size);
 bool build_id_equal(const struct build_id *a, const struct build_id *b); // False for none.
 
-// Takes `fd` over, which can be negative. Returns NULL unless it is a little-endian ELF file.
-struct elf_file *elf_file_open(int fd);
-
-// Opens the file that .gnu_debugdata holds (MiniDebugInfo), or returns NULL.
-struct elf_file *elf_file_open_embedded(struct elf_file *file);
+// These return NULL unless it is a little-endian ELF file. `fd` can be negative.
+struct elf_file *elf_file_open(int fd); // Takes `fd` over.
+struct elf_file *elf_file_borrow(int fd); // The caller keeps `fd` open.
+struct elf_file *elf_file_open_memory(struct bytes contents); // Takes `contents` over.
 
 void elf_file_close(struct elf_file *file); // Accepts NULL.
 DEFINE_CLEANUP(elf_file_cleanup, struct elf_file *, elf_file_close)
@@ -53,7 +53,11 @@ const struct elf_section *elf_file_linked_section(const struct elf_file *file,
 // Gives a section's contents, decompressed; nothing if it is NULL, damaged or over the budget.
 struct bytes elf_file_read(struct elf_file *file, const struct elf_section *section);
 
-// The same in two steps, for a caller that has its own place for the contents.
+// The same for a range of the file, and from an address to the end of its section.
+struct bytes elf_file_read_stored(struct elf_file *file, uint64_t offset, uint64_t size);
+struct bytes elf_file_read_from(struct elf_file *file, uint64_t address);
+
+// elf_file_read() in two steps, for a caller that has its own place for the contents.
 size_t elf_file_content_size(const struct elf_file *file, const struct elf_section *section);
 bool elf_file_read_into(struct elf_file *file, const struct elf_section *section, void *out,
 			size_t size);
