@@ -19,7 +19,7 @@
 #define ARCH_LINK 16 // where DWARF keeps the return address
 #define ARCH_CALLEE_SAVED 0xf048U // rbx, rbp, r12 to r15
 #define ARCH_CALLEE_SAVED_32 0x78U // ebx, esi, edi, ebp
-#define ARCH_CALL_PUSHES 8 // bytes
+#define ARCH_CALL_PUSHES 1 // words
 #define ARCH_GO_LOCALS 0 // from the stack pointer
 #define ARCH_CODE_ADDRESS_MASK UINT64_MAX
 #elif defined(__aarch64__)
@@ -50,7 +50,14 @@ static inline uint64_t arch_register_32(uint64_t number)
 struct code {
 	const uint8_t *bytes;
 	size_t size;
+	uint64_t address;
+	bool is_32_bit;
 };
+
+static inline int32_t code_word_size(struct code code)
+{
+	return code.is_32_bit ? 4 : 8;
+}
 
 // The registers that make up a frame. All others are ROLE_OTHER.
 enum role {

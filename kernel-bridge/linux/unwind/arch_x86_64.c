@@ -17,55 +17,58 @@ static bool matches(struct code code, size_t at, const char *pattern, size_t siz
 	       memcmp(code.bytes + at, pattern, size) == 0;
 }
 
-static enum role role_of(ZydisRegister name)
+static enum role role_of(ZydisRegister name, int32_t word)
 {
-	return name == ZYDIS_REGISTER_RSP   ? ROLE_SP
-	       : name == ZYDIS_REGISTER_RBP ? ROLE_FP
-					    : ROLE_OTHER;
+	if (name == ZYDIS_REGISTER_RSP || (name == ZYDIS_REGISTER_ESP && word == 4))
+		return ROLE_SP;
+	if (name == ZYDIS_REGISTER_RBP || (name == ZYDIS_REGISTER_EBP && word == 4))
+		return ROLE_FP;
+	return ROLE_OTHER;
 }
 
-static enum role register_role(const ZydisDecodedOperand *operand)
+static enum role register_role(const ZydisDecodedOperand *operand, int32_t word)
 {
-	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? role_of(operand->reg.value)
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? role_of(operand->reg.value, word)
 							    : ROLE_OTHER;
 }
 
-static struct effect memory_effect(int kind, enum role value, const ZydisDecodedOperand *memory)
+static struct effect memory_effect(int kind, enum role value, const ZydisDecodedOperand *memory, int32_t word)
 {
-	enum role base = memory->mem.index ? ROLE_OTHER : role_of(memory->mem.base);
+	enum role base = memory->mem.index ? ROLE_OTHER : role_of(memory->mem.base, word);
 	return (struct effect){ kind, value, base, (int32_t)memory->mem.disp.value };
 }
 
-static void add_pop(struct instruction *instruction, enum role value)
+static void add_pop(struct instruction *instruction, enum role value, int32_t word)
 {
 	instruction_add(instruction, (struct effect){ EFFECT_LOAD, value, ROLE_SP, 0 });
 	if (value != ROLE_SP)
-		instruction_add(instruction, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, 8 });
+		instruction_add(instruction, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, word });
 }
 
 // Describes the instructions that build and remove frames. Returns false for any other.
-static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands,
-				 struct instruction *out)
+static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands, int32_t word, struct instruction *out)
 {
 	const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
-	enum role target = register_role(to);
+	enum role target = register_role(to, word);
 	switch (mnemonic) {
 	case ZYDIS_MNEMONIC_PUSH:
+	case ZYDIS_MNEMONIC_PUSHFD:
 	case ZYDIS_MNEMONIC_PUSHFQ:
-		instruction_add(out, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, -8 });
+		instruction_add(out, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, -word });
 		instruction_add(out, (struct effect){ EFFECT_STORE,
 						      target == ROLE_FP ? ROLE_FP : ROLE_OTHER,
 						      ROLE_SP });
 		return true;
 	case ZYDIS_MNEMONIC_POP:
-		add_pop(out, target);
+		add_pop(out, target, word);
 		return true;
+	case ZYDIS_MNEMONIC_POPFD:
 	case ZYDIS_MNEMONIC_POPFQ:
-		add_pop(out, ROLE_OTHER);
+		add_pop(out, ROLE_OTHER, word);
 		return true;
 	case ZYDIS_MNEMONIC_LEAVE:
 		instruction_add(out, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_FP, 0 });
-		add_pop(out, ROLE_FP);
+		add_pop(out, ROLE_FP, word);
 		return true;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_SUB:
@@ -78,18 +81,18 @@ static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOpera
 		return true;
 	case ZYDIS_MNEMONIC_LEA:
 	case ZYDIS_MNEMONIC_MOV:
-		if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && register_role(from) == ROLE_FP)
-			instruction_add(out, memory_effect(EFFECT_STORE, ROLE_FP, to));
+		if (to->type == ZYDIS_OPERAND_TYPE_MEMORY && register_role(from, word) == ROLE_FP)
+			instruction_add(out, memory_effect(EFFECT_STORE, ROLE_FP, to, word));
 		else if (target == ROLE_OTHER)
 			return false;
 		else if (from->type == ZYDIS_OPERAND_TYPE_MEMORY)
 			instruction_add(out,
 					memory_effect(mnemonic == ZYDIS_MNEMONIC_LEA ? EFFECT_SET
 										     : EFFECT_LOAD,
-						      target, from));
+						      target, from, word));
 		else
 			instruction_add(
-				out, (struct effect){ EFFECT_SET, target, register_role(from), 0 });
+				out, (struct effect){ EFFECT_SET, target, register_role(from, word), 0 });
 		return true;
 	default:
 		return false;
@@ -104,7 +107,7 @@ static void decode_clobbers(const ZydisDecodedOperand *operands, size_t count,
 		    !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
 		enum role role = role_of(ZydisRegisterGetLargestEnclosing(
-			ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value));
+			ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value), 8);
 		if (role != ROLE_OTHER)
 			instruction_add(out, (struct effect){ EFFECT_SET, role, ROLE_OTHER, 0 });
 	}
@@ -134,7 +137,11 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 	ZydisDecoder decoder;
 	ZydisDecodedInstruction decoded;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	int32_t word = code_word_size(code);
+	if (code.is_32_bit)
+		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
+	else
+		ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.bytes + at, code.size - at,
 						 &decoded, operands)) ||
 	    decoded.mnemonic == ZYDIS_MNEMONIC_HLT || decoded.mnemonic == ZYDIS_MNEMONIC_UD2 ||
@@ -146,7 +153,10 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 		out->distance = decoded.length + decoded.raw.imm[0].value.s;
 	switch (decoded.meta.category) {
 	case ZYDIS_CATEGORY_CALL:
-		out->flow = FLOW_CALL;
+		// A call of the next instruction is how 32-bit code learns its own address.
+		out->flow = out->distance == decoded.length ? FLOW_NEXT : FLOW_CALL;
+		if (out->flow == FLOW_NEXT)
+			decode_frame_effects(ZYDIS_MNEMONIC_PUSH, operands, word, out);
 		break;
 	case ZYDIS_CATEGORY_RET:
 		out->flow = FLOW_RETURN;
@@ -159,13 +169,15 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 		break;
 	default:
 		out->flow = FLOW_NEXT;
-		if (!decode_frame_effects(decoded.mnemonic, operands, out))
+		if (!decode_frame_effects(decoded.mnemonic, operands, word, out))
 			decode_clobbers(operands, decoded.operand_count, out);
 	}
 }
 
 bool arch_starts_function(struct code code, size_t at)
 {
+	if (code.is_32_bit) // where a push is as likely to be of an argument
+		return MATCHES(code, at, "\x55\x89\xe5");
 	if (MATCHES(code, at, "\xf3\x0f\x1e\xfa") || // endbr64
 	    MATCHES(code, at, "\x55\x48\x89\xe5") || MATCHES(code, at, "\x55\x48\x8b\xec"))
 		return true; // push %rbp; mov %rsp,%rbp
@@ -175,11 +187,13 @@ bool arch_starts_function(struct code code, size_t at)
 			   (MATCHES(code, at, "\x41") && at + 1 < code.size &&
 			    (code.bytes[at + 1] & 0xfc) == 0x54);
 	// What ends the function before: ret, padding, a jump, or a call that never returns.
+	bool follows_padding = MATCHES(code, at - 1, "\xcc") || MATCHES(code, at - 1, "\x90") ||
+			       MATCHES(code, at - 1, "\x00");
 	return grows_stack &&
-	       (at == 0 || MATCHES(code, at - 1, "\xc3") || MATCHES(code, at - 1, "\xcc") ||
-		MATCHES(code, at - 1, "\x90") || MATCHES(code, at - 1, "\x00") ||
-		MATCHES(code, at - 2, "\xeb") || MATCHES(code, at - 2, "\xff\xe0") ||
-		MATCHES(code, at - 5, "\xe9") || MATCHES(code, at - 5, "\xe8"));
+	       (at == 0 || (follows_padding && (code.address + at) % 16 == 0) ||
+		MATCHES(code, at - 1, "\xc3") || MATCHES(code, at - 2, "\xeb") ||
+		MATCHES(code, at - 2, "\xff\xe0") || MATCHES(code, at - 5, "\xe9") ||
+		MATCHES(code, at - 5, "\xe8"));
 }
 
 bool arch_starts_thread(struct code code, size_t at)

@@ -7,6 +7,7 @@
 #define GENERATED_INSTRUCTIONS_MAX 16 // these are searched anew for each sample
 #define INSTRUCTION_WORK 16
 #define FUNCTION_MAX_BYTES (32 * KIB)
+#define ENTRY_MAX_BYTES 128
 #define FUNCTION_STARTS_MAX 4
 #define OFFSET_MAX (1 << 28)
 
@@ -30,7 +31,7 @@ static const struct value_rule unknown = { .kind = VALUE_UNDEFINED };
 struct path {
 	size_t at;
 	size_t calls; // passed so far; any may be one that never returns
-	bool followed;
+	bool followed, has_restored_fp;
 	struct value_rule registers[ROLE_OTHER + 1];
 	struct {
 		struct value_rule address, value;
@@ -49,6 +50,7 @@ enum evidence {
 
 struct search {
 	struct code code;
+	int32_t word, call_size; // in bytes; the second is what a call pushes
 	size_t goal; // an instruction, or SIZE_MAX for the way out
 	size_t calls_max, instructions_left;
 	struct path paths[PATHS_MAX];
@@ -126,7 +128,7 @@ static void offer(struct search *search, enum evidence evidence, struct value_ru
 	if (evidence <= search->evidence)
 		return;
 	bool usable = cfa.kind == VALUE_REGISTER && return_address.kind != VALUE_UNDEFINED &&
-		      (cfa.base != ARCH_SP || cfa.offset >= ARCH_CALL_PUSHES);
+		      (cfa.base != ARCH_SP || cfa.offset >= search->call_size);
 	// A frame still to be built rules out the frame pointer, even if nothing else is learnt.
 	if (!usable && evidence != FRAME_RECORD)
 		return;
@@ -151,7 +153,7 @@ static void offer_exit(struct search *search, const struct path *path, enum evid
 {
 	struct value_rule sp = path->registers[ROLE_SP];
 	if (search->goal == SIZE_MAX)
-		offer(search, evidence, add(sp, ARCH_CALL_PUSHES),
+		offer(search, evidence, add(sp, search->call_size),
 		      ARCH_CALL_PUSHES ? load_return_address(path, sp) : path->registers[ROLE_LINK],
 		      path->registers[ROLE_FP]);
 }
@@ -160,8 +162,8 @@ static void offer_exit(struct search *search, const struct path *path, enum evid
 static void offer_record(struct search *search, const struct path *path, struct value_rule record)
 {
 	if (search->goal == SIZE_MAX)
-		offer(search, FRAME_RECORD, add(record, 16),
-		      load_return_address(path, add(record, 8)), load(path, record));
+		offer(search, FRAME_RECORD, add(record, 2 * search->word),
+		      load_return_address(path, add(record, search->word)), load(path, record));
 }
 
 static void apply(struct search *search, struct path *path, struct effect effect)
@@ -178,6 +180,16 @@ static void apply(struct search *search, struct path *path, struct effect effect
 			     is_initial(address, ROLE_FP);
 	if (effect.value == ROLE_FP && (builds_frame || removes_frame))
 		offer_record(search, path, address);
+	// A function that aligns its stack first has a frame record with a mere copy of its return
+	// address, and gets its stack pointer back from a register that is not followed here.
+	if (effect.value == ROLE_SP && address.kind != VALUE_REGISTER && path->has_restored_fp &&
+	    search->evidence == FRAME_RECORD) {
+		search->evidence = RETURN;
+		search->rule->kind = FRAME_UNKNOWN;
+	}
+	if (effect.value == ROLE_FP)
+		path->has_restored_fp = effect.kind == EFFECT_LOAD && effect.base == ROLE_SP &&
+ effect.offset == 0;
 	if (effect.value != ROLE_OTHER)
 		path->registers[effect.value] =
 			effect.kind == EFFECT_LOAD ? load(path, address) : address;
@@ -228,7 +240,7 @@ static bool follow(struct search *search, struct path *path)
 			fork_path(search, path, target);
 			break;
 		case FLOW_INDIRECT:
-			offer_exit(search, path, TAIL_JUMP);
+			offer_exit(search, path, path->has_restored_fp ? RETURN : TAIL_JUMP);
 			break;
 		case FLOW_RETURN:
 			offer_exit(search, path, RETURN);
@@ -274,7 +286,7 @@ static struct path path_from(size_t at)
 }
 
 // Where a register's value at the function's entry is now.
-static struct value_rule find_initial(const struct path *path, enum role role)
+static struct value_rule find_initial(const struct search *search, const struct path *path, enum role role)
 {
 	struct value_rule address = path->saved[role].address;
 	if (is_initial(path->registers[role], role))
@@ -282,7 +294,7 @@ static struct value_rule find_initial(const struct path *path, enum role role)
 	if (!is_initial(path->saved[role].value, role) || address.kind != VALUE_REGISTER ||
 	    address.base != ARCH_SP)
 		return unknown;
-	return value_at_cfa(address.offset - ARCH_CALL_PUSHES);
+	return value_at_cfa(address.offset - search->call_size);
 }
 
 // `path` has come from the function's entry.
@@ -297,10 +309,10 @@ static void offer_entry(struct search *search, const struct path *path)
 	if (comparable(path->registers[role], entry_sp))
 		offer(search, RETURN,
 		      value_from_register(register_of[role],
-					  ARCH_CALL_PUSHES - path->registers[role].offset),
-		      ARCH_CALL_PUSHES ? value_at_cfa(-ARCH_CALL_PUSHES)
-				       : find_initial(path, ROLE_LINK),
-		      find_initial(path, ROLE_FP));
+					  search->call_size - path->registers[role].offset),
+		      ARCH_CALL_PUSHES ? value_at_cfa(-search->call_size)
+				       : find_initial(search, path, ROLE_LINK),
+		      find_initial(search, path, ROLE_FP));
 }
 
 // Tries the nearest places that look like a function's start, until one leads to the goal.
@@ -334,6 +346,8 @@ static void search_init(struct search *search, struct code code, size_t calls_ma
 			struct frame_rule *rule)
 {
 	search->code = code;
+	search->word = code_word_size(code);
+	search->call_size = ARCH_CALL_PUSHES * search->word;
 	search->goal = SIZE_MAX;
 	search->calls_max = calls_max;
 	search->evidence = NO_EVIDENCE;
@@ -341,10 +355,27 @@ static void search_init(struct search *search, struct code code, size_t calls_ma
 	frame_rule_init(rule, FRAME_UNKNOWN, 0);
 }
 
+// The call that a program's entry makes never returns, and another function can follow at once.
+static bool is_first_call(const struct inference_request *request, size_t *work)
+{
+	if (!request->after_call || request->at - request->entry > ENTRY_MAX_BYTES)
+		return false;
+	struct search search;
+	struct frame_rule unused;
+	search_init(&search, request->code, 1, &unused);
+	search.goal = request->at;
+	struct path path = path_from(request->entry);
+	return explore(&search, &path, INSTRUCTIONS_MAX, work);
+}
+
 void infer_rule(const struct inference_request *request, size_t *work, struct frame_rule *rule_ret)
 {
 	if (arch_is_in_sigreturn(request->code, request->at)) {
 		arch_signal_rule(rule_ret);
+		return;
+	}
+	if (is_first_call(request, work)) {
+		frame_rule_init(rule_ret, FRAME_OUTERMOST, 0);
 		return;
 	}
 	struct search search;

@@ -13,8 +13,6 @@
 #define CACHED_RULES_MAX (64 * KIB)
 #define DEBUG_DIRECTORY "/usr/lib/debug/.build-id"
 
-#define ENTRY_CODE_MAX 64 // bytes
-
 typedef ARRAY(struct address_range) range_list;
 
 struct unwind_rules {
@@ -46,7 +44,8 @@ static void load_from_debug_file(struct unwind_rules *rules)
 static void load_tables(struct unwind_rules *rules, struct elf_file *file)
 {
 	cfi_table_load(&rules->tables[CFI_EH_FRAME], file, CFI_EH_FRAME);
-	go_elf_load(&rules->go, file);
+	if (file->layout.is_64_bit)
+		go_elf_load(&rules->go, file);
 	// Go's .debug_frame says less than its own table, and is wrong where stacks change.
 	if (rules->go.version != GO_NONE)
 		return;
@@ -85,10 +84,6 @@ struct unwind_rules *unwind_rules_load(int fd)
 	if (layout->machine != (layout->is_64_bit ? ARCH_MACHINE : ARCH_MACHINE_32))
 		return rules;
 	load_tables(rules, file);
-	if (!layout->is_64_bit) {
-		go_table_deinit(&rules->go);
-		return rules;
-	}
 	AUTO(array_cleanup) range_list described = { 0 };
 	list_described_code(rules, &described);
 	bare_code_load(&rules->bare_code, file, described.items, described.count);
@@ -146,13 +141,11 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 	}
 	const struct bare_run *run = bare_code_find(&rules->bare_code, address);
 	if (run) {
-		struct inference_request request = { .code = { run->bytes.data, run->bytes.size },
+		struct inference_request request = { .code = { run->bytes.data, run->bytes.size, run->address, !rules->layout.is_64_bit },
 						     .at = next - run->address,
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
 		infer_rule(&request, work, rule_ret);
-	} else if (address - rules->layout.entry < ENTRY_CODE_MAX) {
-		frame_rule_init(rule_ret, FRAME_OUTERMOST, 0); // as in the 32-bit loader
 	} else if (after_call && cfi_table_find(&rules->tables[CFI_EH_FRAME], next)) {
 		// A function's start, with only padding before it: makecontext() put it there as
 		// the return address of a fibre's first function.

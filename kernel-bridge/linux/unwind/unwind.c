@@ -70,7 +70,7 @@ static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 	// A register that does not point up the stack is no frame pointer.
 	if (rule->flags & FRAME_INFERRED && rule->cfa.base == ARCH_FP &&
 	    frame_register(frame, ARCH_FP, &fp) &&
-	    (fp % 8 || (fp - sp > FRAME_MAX_BYTES && !frame_segment(frame, fp))))
+	    (fp % 4 || (fp - sp > FRAME_MAX_BYTES && !frame_segment(frame, fp))))
 		return frame_fail(frame, PROFILERD_STACK_BAD_FRAME);
 	if (!frame_leave(frame, rule, &walk->work))
 		return false;
