@@ -85,7 +85,7 @@ def test_c_functions_are_those_of_addr2line_and_begin_where_nm_says(flags):
     if "-m32" in flags:
         need_x86()
     program = build("stacks/frame_shapes", *flags)
-    for name, code in functions(program, r"^(\w+_frame|recurse|jump_table|main)$").items():
+    for name, code in functions(program, r"^([a-z]\w+_frame|recurse|jump_table|main)$").items():
         for symbol, frames in zip(look_up(program, code), addr2line(program, code)):
             assert (symbol.start, symbol.frames[-1].function) == (code.start, name)
             assert symbol.frames == frames

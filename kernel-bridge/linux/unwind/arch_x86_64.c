@@ -32,7 +32,8 @@ static enum role register_role(const ZydisDecodedOperand *operand, int32_t word)
 							    : ROLE_OTHER;
 }
 
-static struct effect memory_effect(int kind, enum role value, const ZydisDecodedOperand *memory, int32_t word)
+static struct effect memory_effect(int kind, enum role value, const ZydisDecodedOperand *memory,
+				   int32_t word)
 {
 	enum role base = memory->mem.index ? ROLE_OTHER : role_of(memory->mem.base, word);
 	return (struct effect){ kind, value, base, (int32_t)memory->mem.disp.value };
@@ -46,7 +47,8 @@ static void add_pop(struct instruction *instruction, enum role value, int32_t wo
 }
 
 // Describes the instructions that build and remove frames. Returns false for any other.
-static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands, int32_t word, struct instruction *out)
+static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands,
+				 int32_t word, struct instruction *out)
 {
 	const ZydisDecodedOperand *to = &operands[0], *from = &operands[1];
 	enum role target = register_role(to, word);
@@ -91,8 +93,8 @@ static bool decode_frame_effects(ZydisMnemonic mnemonic, const ZydisDecodedOpera
 										     : EFFECT_LOAD,
 						      target, from, word));
 		else
-			instruction_add(
-				out, (struct effect){ EFFECT_SET, target, register_role(from, word), 0 });
+			instruction_add(out, (struct effect){ EFFECT_SET, target,
+							      register_role(from, word), 0 });
 		return true;
 	default:
 		return false;
@@ -107,7 +109,8 @@ static void decode_clobbers(const ZydisDecodedOperand *operands, size_t count,
 		    !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
 		enum role role = role_of(ZydisRegisterGetLargestEnclosing(
-			ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value), 8);
+						 ZYDIS_MACHINE_MODE_LONG_64, operands[i].reg.value),
+					 8);
 		if (role != ROLE_OTHER)
 			instruction_add(out, (struct effect){ EFFECT_SET, role, ROLE_OTHER, 0 });
 	}
@@ -189,11 +192,10 @@ bool arch_starts_function(struct code code, size_t at)
 	// What ends the function before: ret, padding, a jump, or a call that never returns.
 	bool follows_padding = MATCHES(code, at - 1, "\xcc") || MATCHES(code, at - 1, "\x90") ||
 			       MATCHES(code, at - 1, "\x00");
-	return grows_stack &&
-	       (at == 0 || (follows_padding && (code.address + at) % 16 == 0) ||
-		MATCHES(code, at - 1, "\xc3") || MATCHES(code, at - 2, "\xeb") ||
-		MATCHES(code, at - 2, "\xff\xe0") || MATCHES(code, at - 5, "\xe9") ||
-		MATCHES(code, at - 5, "\xe8"));
+	return grows_stack && (at == 0 || (follows_padding && (code.address + at) % 16 == 0) ||
+			       MATCHES(code, at - 1, "\xc3") || MATCHES(code, at - 2, "\xeb") ||
+			       MATCHES(code, at - 2, "\xff\xe0") || MATCHES(code, at - 5, "\xe9") ||
+			       MATCHES(code, at - 5, "\xe8"));
 }
 
 bool arch_starts_thread(struct code code, size_t at)

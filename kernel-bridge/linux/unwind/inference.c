@@ -188,8 +188,8 @@ static void apply(struct search *search, struct path *path, struct effect effect
 		search->rule->kind = FRAME_UNKNOWN;
 	}
 	if (effect.value == ROLE_FP)
-		path->has_restored_fp = effect.kind == EFFECT_LOAD && effect.base == ROLE_SP &&
- effect.offset == 0;
+		path->has_restored_fp =
+			effect.kind == EFFECT_LOAD && effect.base == ROLE_SP && effect.offset == 0;
 	if (effect.value != ROLE_OTHER)
 		path->registers[effect.value] =
 			effect.kind == EFFECT_LOAD ? load(path, address) : address;
@@ -286,7 +286,8 @@ static struct path path_from(size_t at)
 }
 
 // Where a register's value at the function's entry is now.
-static struct value_rule find_initial(const struct search *search, const struct path *path, enum role role)
+static struct value_rule find_initial(const struct search *search, const struct path *path,
+				      enum role role)
 {
 	struct value_rule address = path->saved[role].address;
 	if (is_initial(path->registers[role], role))
@@ -358,7 +359,7 @@ static void search_init(struct search *search, struct code code, size_t calls_ma
 // The call that a program's entry makes never returns, and another function can follow at once.
 static bool is_first_call(const struct inference_request *request, size_t *work)
 {
-	if (!request->after_call || request->at - request->entry > ENTRY_MAX_BYTES)
+	if (!request->after_call || request->at - 1 - request->entry >= ENTRY_MAX_BYTES)
 		return false;
 	struct search search;
 	struct frame_rule unused;

@@ -141,7 +141,9 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 	}
 	const struct bare_run *run = bare_code_find(&rules->bare_code, address);
 	if (run) {
-		struct inference_request request = { .code = { run->bytes.data, run->bytes.size, run->address, !rules->layout.is_64_bit },
+		struct inference_request request = { .code = { run->bytes.data, run->bytes.size,
+							       run->address,
+							       !rules->layout.is_64_bit },
 						     .at = next - run->address,
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };

@@ -113,5 +113,7 @@ int main(int argc, char **argv)
 	signal(SIGUSR1, on_signal);
 	raise(SIGUSR1);
 	printf("%g\n", (double)now.tv_sec);
-	never_return();
+	if (sink)
+		never_return();
+	return 1;
 }

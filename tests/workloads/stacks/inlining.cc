@@ -25,7 +25,7 @@ template <typename Number> struct Shape {
 		middle(amount);
 	}
 };
-}
+} // namespace geometry
 
 int main(int argc, char **argv)
 {

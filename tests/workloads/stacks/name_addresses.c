@@ -1,5 +1,6 @@
 // name_addresses FILE [DEBUG_DIR]: names each hexadecimal address on stdin. Prints a line for each:
-// the function's start, then each frame's function, file and line, innermost first, all between tabs.
+// the function's start, then each frame's function, file and line, innermost first, all between
+// tabs.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,10 +9,11 @@
 
 int main(int argc, const char *const *argv)
 {
-	struct symbolizer *symbolizer = symbolizer_create(
-		&(struct symbolizer_options){ .debug_dirs = argv + 2, .debug_dir_count = argc - 2 });
+	struct symbolizer *symbolizer = symbolizer_create(&(struct symbolizer_options){
+		.debug_dirs = argv + 2, .debug_dir_count = argc - 2 });
 	struct symbol_file *file = symbol_file_open(
-		symbolizer, &(struct symbol_file_origin){ .fd = open(argv[1], O_RDONLY), .path = argv[1] });
+		symbolizer,
+		&(struct symbol_file_origin){ .fd = open(argv[1], O_RDONLY), .path = argv[1] });
 	for (uint64_t address; scanf("%" SCNx64, &address) == 1; putchar('\n')) {
 		const struct symbol *symbol = symbol_file_lookup(file, address);
 		printf("%" PRIx64, symbol->start);

@@ -123,22 +123,26 @@ static void complain(const char *what, const uint64_t *frames, size_t count)
 {
 	static uint64_t last_culprit;
 	static int complaints;
-	if ((frames[count - 1] / 256 == last_culprit && what[0] != 'w') || ++complaints > COMPLAINTS_MAX)
+	if ((frames[count - 1] / 256 == last_culprit && what[0] != 'w') ||
+	    ++complaints > COMPLAINTS_MAX)
 		return;
 	last_culprit = frames[count - 1] / 256;
 	fputs(what, stderr);
 	for (size_t i = count > 3 ? count - 3 : 0; i < count; i++) {
 		const struct mapping *mapping = known_mapping(frames[i]);
 		fprintf(stderr, " #%zu %s+%#" PRIx64, i, mapping ? mapping->path : "",
-			frames[i] - (mapping ? mapping->code.start - mapping->code.file_offset : 0));
+			frames[i] -
+				(mapping ? mapping->code.start - mapping->code.file_offset : 0));
 	}
 	fputc('\n', stderr);
 }
 
 static struct unwind_result unwind(const struct user_regs_struct *now, uint64_t frames[FRAMES_MAX])
 {
-	return unwind_stack(&(struct unwind_request){ .stack = copy_stack(now), .find_code = find_code,
-		.frames = frames, .max_frames = FRAMES_MAX });
+	return unwind_stack(&(struct unwind_request){ .stack = copy_stack(now),
+						      .find_code = find_code,
+						      .frames = frames,
+						      .max_frames = FRAMES_MAX });
 }
 
 // The callers of the function with the breakpoint are taken on trust, and it must never return.
@@ -186,11 +190,13 @@ static void follow_step(const struct user_regs_struct *before, const struct user
 {
 	// Some functions pop their return address, and push it again later: vfork(), for one.
 	bool has_jumped = now->rip - before->rip > 15;
-	while (depth && now->rsp > calls[depth - 1].slot && (has_jumped || now->rip == calls[depth - 1].frame))
+	while (depth && now->rsp > calls[depth - 1].slot &&
+	       (has_jumped || now->rip == calls[depth - 1].frame))
 		depth--;
 	uint64_t pushed = word_at_sp(now);
 	if (took_signal) {
-		// The handler returns to a trampoline, whose system call then leaves the signal's frame.
+		// The handler returns to a trampoline, whose system call then leaves the signal's
+		// frame.
 		calls[depth++] = (struct call){ before->rsp - 1, before->rip + 1 };
 		calls[depth++] = (struct call){ now->rsp, pushed + 1 };
 	} else if (before->rsp - now->rsp == (is_32_bit(now) ? 4 : 8) && pushed != now->rip &&

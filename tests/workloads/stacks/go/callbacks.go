@@ -2,7 +2,7 @@
 package main
 
 /*
-#cgo CFLAGS: -O2 -fomit-frame-pointer -fno-optimize-sibling-calls
+#cgo CFLAGS: -O2 -fomit-frame-pointer
 extern void goMiddle(void);
 
 static __thread volatile long sink;
@@ -16,6 +16,7 @@ static __attribute__((noinline)) void c_inner(void)
 static __attribute__((noinline)) void c_outer(void)
 {
 	goMiddle();
+	sink++;
 }
 */
 import "C"
