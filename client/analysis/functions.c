@@ -9,7 +9,7 @@ static void expand(const struct profile *profile, uint32_t stack, frame_list *fr
 	if (profile->view == PROFILE_CPU)
 		must(stack_expand(profile->observer.pass->model, stack, frames));
 	else
-		call_path_user(profile->observer.pass->model, stack, frames);
+		call_path_own(profile->observer.pass->model, stack, frames);
 	if (!frames->count)
 		must(ARRAY_PUSH(frames, (struct frame){ 0 }));
 }
@@ -26,22 +26,26 @@ struct function_counter {
 	KEYED(struct caller_pair) pairs;
 };
 
-static void count_leaf(struct function_counter *counter, const frame_list *frames, int64_t time_ns)
+// Overwrites `frames`.
+static void count_leaf(struct function_counter *counter, frame_list *frames,
+		       const struct profile_entry *entry)
 {
+	const struct model *model = counter->model;
 	size_t above = frames->count - 1;
 	uint32_t function = frames->items[above].function;
-	size_t user = above;
-	while (user && model_function_in_kernel(counter->model, frames->items[user - 1].function))
-		user--;
-	above = user ? user : above;
+	if (model_function_in_kernel(model, function) &&
+	    !model_function_in_kernel(model, frames->items[0].function)) {
+		call_path_own(model, entry->stack, frames);
+		above = frames->count;
+	}
 	uint32_t caller = above > 0 ? frames->items[above - 1].function : 0;
 	uint32_t outer = above > 1 ? frames->items[above - 2].function : 0;
 
 	struct caller_pair *pair =
 		KEYED_AT(&counter->pairs, id_mix(id_mix(0, key_pair(caller, outer)), function));
-	pair->time_ns += time_ns;
+	pair->time_ns += entry->time_ns;
 	struct function_figures *leaf = &counter->figures.items[function];
-	leaf->self_ns += time_ns;
+	leaf->self_ns += entry->time_ns;
 	if (pair->time_ns > leaf->callers_ns) {
 		leaf->callers_ns = pair->time_ns;
 		leaf->callers[0] = caller;
@@ -73,7 +77,7 @@ function_table functions_of(const struct profile *profile)
 	ARRAY_FOREACH(&profile->entries, entry) {
 		expand(profile, entry->stack, &frames);
 		count_totals(&counter, &frames, entry);
-		count_leaf(&counter, &frames, entry->time_ns);
+		count_leaf(&counter, &frames, entry);
 	}
 
 	function_table table = { 0 };

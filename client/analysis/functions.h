@@ -1,5 +1,5 @@
-// A profile's time by function. Outside the cpu view, time in the kernel belongs to the user
-// function that entered it: every wait ends in the same scheduler functions.
+// A profile's time by function. Outside the cpu view, time in the kernel and inside the C library
+// belongs to the function that the program called: every wait ends in the same few functions.
 #pragma once
 
 #include "client/analysis/profile.h"
@@ -10,7 +10,7 @@ struct function_figures {
 	int64_t total_ns; // anywhere on the stack, once even if it recurs
 	int64_t blocked_ns, runnable_ns; // the parts of total_ns that were not on a CPU
 	// The commonest caller while it was the leaf, and that one's caller; 0 where there is none.
-	// For a kernel function they are the innermost user functions.
+	// For a kernel function they are the innermost functions of call_path_own().
 	uint32_t callers[2];
 	int64_t callers_ns;
 };

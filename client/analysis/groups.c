@@ -62,3 +62,34 @@ struct group_identity group_identify(const struct model *model, enum group_by by
 	const struct team *team = &model->teams.items[group];
 	return (struct group_identity){ team->name, by == BY_PROCESS ? team->pid : 0 };
 }
+
+static uint64_t crowd_key(const struct pass *pass, uint32_t actor, bool stands_out)
+{
+	const struct thread *thread = pass_actor_thread(pass, actor);
+	if (thread_is_stand_in(thread))
+		return thread_is_idle(thread) ? 1 : 2;
+	if (stands_out || !actor)
+		return key_pair(actor, 3);
+	return (uintptr_t)pass_actor_name(pass, actor) << 2;
+}
+
+crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership)
+{
+	int64_t total = 0;
+	ARRAY_FOREACH(actors, row)
+		total += row->total;
+
+	crowd_table crowds = { 0 };
+	ARRAY_FOREACH(actors, row) {
+		uint32_t actor = (uint32_t)row->key;
+		struct crowd *crowd =
+			KEYED_AT(&crowds, crowd_key(pass, actor, row->total > total / 5 * 2));
+		crowd->total += row->total;
+		crowd->actor = actor;
+		crowd->size++;
+		if (membership)
+			must(id_map_set_number(membership, actor, crowd->key));
+	}
+	KEYED_SORT(&crowds, total);
+	return crowds;
+}

@@ -31,3 +31,17 @@ struct group_identity {
 };
 
 struct group_identity group_identify(const struct model *model, enum group_by by, uint32_t group);
+
+// Threads as a sentence names them: one that stands out by itself, and the rest by their names.
+struct crowd {
+	uint64_t key;
+	int64_t total;
+	uint32_t actor; // one of them; 0 for nobody
+	uint32_t size;
+};
+
+typedef KEYED(struct crowd) crowd_table;
+
+// Takes amounts by actor, and returns crowds ordered by their totals. Unless it is NULL,
+// `membership` gets the key of each actor's crowd.
+crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership);

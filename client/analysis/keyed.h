@@ -56,6 +56,13 @@ static inline void must(int result)
 		&(table)->items[number_ - 1];                                    \
 	})
 
+// Gives the row with this key, or NULL.
+#define KEYED_FIND(table, wanted)                                            \
+	({                                                                   \
+		size_t number_ = id_map_get_number(&(table)->index, wanted); \
+		number_ ? &(table)->items[number_ - 1] : NULL;               \
+	})
+
 // Orders the rows by an int64_t member, largest first. No row can be looked up afterwards.
 #define KEYED_SORT(table, member)                                            \
 	(id_map_deinit(&(table)->index),                                     \
@@ -82,6 +89,15 @@ static inline uint32_t key_low(uint64_t key)
 	return (uint32_t)key;
 }
 
+// For keys that must mean the same in two models.
+static inline uint64_t id_mix_text(uint64_t hash, const char *text)
+{
+	do
+		hash = id_mix(hash, (unsigned char)*text);
+	while (*text++);
+	return hash;
+}
+
 // The plainest table: how often, and how much in all.
 struct tally_row {
 	uint64_t key;
@@ -96,4 +112,17 @@ static inline void tally_add(tally *table, uint64_t key, int64_t amount)
 	struct tally_row *row = KEYED_AT(table, key);
 	row->count++;
 	row->total += amount;
+}
+
+// Finds the key that has more than half of the weight, if one does, without a table.
+struct vote {
+	uint64_t leader;
+	int64_t lead;
+};
+
+static inline void vote_cast(struct vote *vote, uint64_t key, int64_t weight)
+{
+	vote->lead += key == vote->leader ? weight : -weight;
+	if (vote->lead < 0)
+		*vote = (struct vote){ key, -vote->lead };
 }

@@ -19,7 +19,8 @@ void pass_deinit(struct pass *pass)
 	free(pass->current.items);
 	free(pass->present.items);
 	free(pass->observers.items);
-	free(pass->on_ended.items);
+	for (int state = 0; state < STATE_COUNT; state++)
+		free(pass->on_ended[state].items);
 	free(pass->on_began.items);
 	free(pass->coming_losses.items);
 	*pass = (struct pass){ 0 };
@@ -30,15 +31,18 @@ void pass_add(struct pass *pass, struct observer *observer)
 	observer->pass = pass;
 	pass->kinds |= observer->kinds;
 	must(ARRAY_PUSH(&pass->observers, observer));
-	if (observer->interval_ended)
-		must(ARRAY_PUSH(&pass->on_ended, observer));
+	pass->follows_states |= observer->interval_ended || observer->interval_began;
+	for (int state = STATE_RUNNING; observer->interval_ended && state < STATE_COUNT; state++) {
+		if (!observer->states || (observer->states & STATE_BIT(state)))
+			must(ARRAY_PUSH(&pass->on_ended[state], observer));
+	}
 	if (observer->interval_began)
 		must(ARRAY_PUSH(&pass->on_began, observer));
 }
 
 uint32_t pass_event_sets(const struct pass *pass)
 {
-	uint32_t sets = pass->on_ended.count || pass->on_began.count ? EVENTS_SCHEDULING : 0;
+	uint32_t sets = pass->follows_states ? EVENTS_SCHEDULING : 0;
 	for (int kind = 0; kind < EVENT_KIND_COUNT; kind++) {
 		if (pass->kinds & EVENT_BIT(kind))
 			sets |= event_set_of(kind);
@@ -80,14 +84,13 @@ static inline struct interval *current_of(struct pass *pass, uint32_t thread, in
 
 static inline void hand_out(struct pass *pass, struct interval *current, int64_t time)
 {
-	if (current->state == STATE_ABSENT)
-		return;
+	const observer_list *observers = &pass->on_ended[current->state];
 	current->end = time;
 	current->spans_loss = current->since < pass->lost_until;
 	current->brief = time - current->since < pass->selection->min_duration_ns &&
 			 current->state != STATE_RUNNING;
-	for (size_t i = 0; i < pass->on_ended.count; i++) {
-		struct observer *observer = pass->on_ended.items[i];
+	for (size_t i = 0; i < observers->count; i++) {
+		struct observer *observer = observers->items[i];
 		if (current->selected || observer->sees_all)
 			observer->interval_ended(observer, current);
 	}
@@ -192,10 +195,10 @@ static void take_found_state(struct pass *pass, const struct event *event)
 
 	bool same = state_is_runnable(change.state) ? state_is_runnable(current->state)
 						    : change.state == current->state;
-	if (!same || event->found.since > current->since)
-		change_state(pass, current, event->time, change);
 	if (change.state == STATE_RUNNING)
 		current->cpu = event->cpu;
+	if (!same || event->found.since > current->since)
+		change_state(pass, current, event->time, change);
 }
 
 static void take_rare_event(struct pass *pass, const struct event *event)
@@ -225,7 +228,7 @@ static void take_rare_event(struct pass *pass, const struct event *event)
 static void hand_out_event(struct pass *pass, const struct event *event)
 {
 	// Where scheduling events are not read, this is what notices an exec.
-	if (event->thread && !(pass->on_ended.count || pass->on_began.count))
+	if (event->thread && !pass->follows_states)
 		set_team(pass, event->thread,
 			 model_team_at(pass->model, event->thread, event->time));
 	uint32_t actor = event->thread ? current_of(pass, event->thread, event->time)->actor : 0;
@@ -246,7 +249,7 @@ static void close_period(struct pass *pass, int64_t time)
 	pass->period_start = time;
 }
 
-static void end_period(struct pass *pass, int64_t time)
+void pass_cut(struct pass *pass, int64_t time)
 {
 	size_t kept = 0;
 	ARRAY_FOREACH(&pass->present, thread) {
@@ -260,7 +263,22 @@ static void end_period(struct pass *pass, int64_t time)
 		pass->present.items[kept++] = *thread;
 	}
 	pass->present.count = kept;
-	close_period(pass, time);
+}
+
+void pass_restart(struct pass *pass, const struct model *model)
+{
+	free(TAKE_PTR(pass->current.items));
+	pass->current.count = pass->current.capacity = 0;
+	pass->present.count = pass->losses_seen = 0;
+	pass->actors.count = 1;
+	pass->model = model;
+}
+
+const char *pass_actor_name(const struct pass *pass, uint32_t actor)
+{
+	const struct thread *thread = pass_actor_thread(pass, actor);
+	uint32_t team = pass->actors.items[actor].team;
+	return team == thread->team ? thread->name : pass->model->teams.items[team].name;
 }
 
 static int later_loss_first(const void *left, const void *right)
@@ -275,7 +293,7 @@ static void note_new_losses(struct pass *pass)
 	size_t count = pass->coming_losses.count;
 	for (; pass->losses_seen < pass->model->losses.count; pass->losses_seen++) {
 		const struct loss *loss = &pass->model->losses.items[pass->losses_seen];
-		if (loss->flags & B_SYSTEM_PROFILER_SCHEDULING_EVENTS)
+		if (loss->flags & HAS_SCHEDULING)
 			must(ARRAY_PUSH(&pass->coming_losses, *loss));
 	}
 	if (pass->coming_losses.count > count)
@@ -303,7 +321,8 @@ static void advance(struct pass *pass, int64_t time)
 		if (period_end > time || period_end >= pass->selection->until)
 			break;
 		enter_losses(pass, period_end);
-		end_period(pass, period_end);
+		pass_cut(pass, period_end);
+		close_period(pass, period_end);
 	}
 	int64_t next_loss = enter_losses(pass, time);
 	pass->next_alarm = MIN(period_end, next_loss);
@@ -341,25 +360,4 @@ void pass_finish(struct pass *pass, int64_t time)
 			     (struct change){ .state = STATE_ABSENT });
 	}
 	close_period(pass, time);
-}
-
-uint64_t losses_between(const struct model *model, int64_t start, int64_t end, uint32_t flags)
-{
-	// Each loss counts once, where it was reported.
-	size_t low = 0, high = model->losses.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (model->losses.items[middle].time < start)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	uint64_t count = 0;
-	for (; low < model->losses.count; low++) {
-		const struct loss *loss = &model->losses.items[low];
-		if (loss->time >= end && end < model->info.end_time)
-			break;
-		count += loss->flags & flags ? loss->count : 0;
-	}
-	return count;
 }

@@ -60,11 +60,13 @@ static inline bool interval_is_measured(const struct interval *interval)
 }
 
 #define EVENT_BIT(kind) (1U << (kind))
+#define STATE_BIT(state) (1U << (state))
 
 // An analysis embeds one of these. Every hook is optional.
 struct observer {
 	// Whether it also gets stand-ins, and threads outside the selection.
 	bool sees_all;
+	uint32_t states; // STATE_BIT() of those that interval_ended wants; 0 for all
 	void (*interval_ended)(struct observer *observer, const struct interval *interval);
 	// Also for STATE_ABSENT. Only what is known at the start is filled in.
 	void (*interval_began)(struct observer *observer, const struct interval *interval);
@@ -87,7 +89,8 @@ struct pass {
 
 	ARRAY(struct interval) current; // by thread
 	ARRAY(uint32_t) present; // threads that may have an open interval
-	observer_list observers, on_ended, on_began;
+	observer_list observers, on_ended[STATE_COUNT], on_began;
+	bool follows_states;
 	uint32_t kinds;
 	int64_t period_start;
 	int64_t next_alarm; // when a period ends or a loss begins
@@ -109,10 +112,29 @@ void pass_feed(struct pass *pass, const struct event_batch *batch);
 // Ends the intervals that are still open, and the last period.
 void pass_finish(struct pass *pass, int64_t time);
 
+// No id survives live_renew(). Before it, cut every interval and use the results; after it, restart
+// with the new model.
+void pass_cut(struct pass *pass, int64_t time);
+void pass_restart(struct pass *pass, const struct model *model);
+
+// Its thread's name; before an exec, that of the program.
+const char *pass_actor_name(const struct pass *pass, uint32_t actor);
+
+static inline const struct thread *pass_actor_thread(const struct pass *pass, uint32_t actor)
+{
+	return &pass->model->threads.items[pass->actors.items[actor].thread];
+}
+
+static inline bool model_has(const struct model *model, uint32_t flags)
+{
+	return model->info.flags & flags;
+}
+
+#define HAS_SAMPLES B_SYSTEM_PROFILER_SAMPLING_EVENTS
+#define HAS_SCHEDULING B_SYSTEM_PROFILER_SCHEDULING_EVENTS
+#define HAS_IO B_SYSTEM_PROFILER_IO_SCHEDULING_EVENTS
+
 static inline int64_t pass_duration(const struct pass *pass)
 {
 	return pass->selection->until - pass->selection->since;
 }
-
-// How many events were lost between two times, among those that `flags` subscribe to.
-uint64_t losses_between(const struct model *model, int64_t start, int64_t end, uint32_t flags);

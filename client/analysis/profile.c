@@ -6,13 +6,14 @@ const char *const profile_view_names[] = { "cpu", "offcpu", "wall", NULL };
 
 uint32_t profile_view_flag(enum profile_view view)
 {
-	return view == PROFILE_CPU ? B_SYSTEM_PROFILER_SAMPLING_EVENTS
-				   : B_SYSTEM_PROFILER_SCHEDULING_EVENTS;
+	return view == PROFILE_CPU ? HAS_SAMPLES : HAS_SCHEDULING;
 }
 
 static void add_to(profile_table *table, struct profile_entry part)
 {
 	struct profile_entry *entry = KEYED_AT(table, part.key);
+	part.largest_ns = MAX(part.time_ns, entry->largest_ns);
+	part.stack = part.time_ns > entry->largest_ns ? part.stack : entry->stack;
 	part.time_ns += entry->time_ns;
 	part.count += entry->count;
 	*entry = part;
@@ -42,24 +43,28 @@ static void take_sample(struct observer *observer, const struct event *event, ui
 static void take_interval(struct observer *observer, const struct interval *interval)
 {
 	struct profile *profile = CONTAINER_OF(observer, struct profile, observer);
-	bool blocked = interval->state == STATE_BLOCKED;
-	bool wanted =
-		blocked || (profile->view == PROFILE_WALL && state_is_runnable(interval->state));
-	if (!wanted || interval->brief || interval->end == interval->start)
+	if (interval->brief || interval->end == interval->start)
 		return;
-	add(profile, (struct profile_entry){
-			     .time_ns = interval->end - interval->start,
-			     .count = !interval->partial,
-			     .actor = interval->actor,
-			     .stack = interval->stack,
-			     .state = blocked ? STATE_BLOCKED : STATE_WOKEN,
-		     });
+	add(profile,
+	    (struct profile_entry){
+		    .time_ns = interval->end - interval->start,
+		    .count = !interval->partial,
+		    .actor = interval->actor,
+		    .stack = interval->stack,
+		    .state = state_is_runnable(interval->state) ? STATE_WOKEN : interval->state,
+	    });
 }
 
 void profile_observe(struct profile *profile, struct pass *pass, enum profile_view view)
 {
+	uint32_t states = STATE_BIT(STATE_BLOCKED);
+	if (view == PROFILE_WALL)
+		states |= STATE_BIT(STATE_WOKEN) | STATE_BIT(STATE_PREEMPTED);
+	if (view == PROFILE_WALL && !model_has(pass->model, HAS_SAMPLES))
+		states |= STATE_BIT(STATE_RUNNING);
 	profile->view = view;
 	profile->observer = (struct observer){
+		.states = states,
 		.interval_ended = view == PROFILE_CPU ? NULL : take_interval,
 		.kinds = view == PROFILE_OFFCPU ? 0 : EVENT_BIT(EVENT_SAMPLE),
 		.event = take_sample,

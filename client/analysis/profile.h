@@ -6,7 +6,7 @@
 enum profile_view {
 	PROFILE_CPU, // samples
 	PROFILE_OFFCPU, // time blocked
-	PROFILE_WALL, // samples, time blocked and time runnable
+	PROFILE_WALL, // samples (without them, time running), time blocked and time runnable
 };
 
 extern const char *const profile_view_names[]; // ends with NULL
@@ -17,6 +17,7 @@ uint32_t profile_view_flag(enum profile_view view);
 struct profile_entry {
 	uint64_t key;
 	int64_t time_ns;
+	int64_t largest_ns; // in the result of profile_by(), the time of `stack` alone
 	uint64_t count; // of samples, or of waits
 	uint32_t actor; // in the result of profile_by(), the group
 	uint32_t stack; // 0 if unknown, as it is for a thread that was preempted

@@ -1,13 +1,29 @@
 #include "client/analysis/thread_times.h"
 
-static struct time_figures *figures_of(struct observer *observer, uint32_t actor)
+static inline struct time_figures *figures_of(struct observer *observer, uint32_t actor)
 {
-	return ARRAY_AT(&CONTAINER_OF(observer, struct thread_times, observer)->actors, actor);
+	struct thread_times *times = CONTAINER_OF(observer, struct thread_times, observer);
+	struct time_figures *figures = ARRAY_AT(&times->actors, actor);
+	if (UNLIKELY(!figures->key)) {
+		figures->key = 1;
+		must(ARRAY_PUSH(&times->active, actor));
+	}
+	return figures;
 }
 
 static void take_interval(struct observer *observer, const struct interval *interval)
 {
+	if (!interval->selected) {
+		if (interval->state == STATE_RUNNING &&
+		    thread_is_idle(pass_actor_thread(observer->pass, interval->actor)))
+			CONTAINER_OF(observer, struct thread_times, observer)->idle_ns +=
+				interval->end - interval->start;
+		return;
+	}
 	struct time_figures *figures = figures_of(observer, interval->actor);
+	if (state_is_runnable(interval->state) && !interval->spans_loss)
+		figures->longest_delay_ns =
+			MAX(figures->longest_delay_ns, interval->end - interval->since);
 	figures->state_ns[interval->state] += interval->end - interval->start;
 	figures->blocks += interval->switched & (interval->state == STATE_BLOCKED);
 	figures->preemptions += interval->switched & (interval->state == STATE_PREEMPTED);
@@ -18,9 +34,16 @@ static void take_interval(struct observer *observer, const struct interval *inte
 		figures->uncertain_ns += interval->end - interval->start;
 }
 
-static void take_io(struct observer *observer, const struct event *event, uint32_t actor)
+static void take_event(struct observer *observer, const struct event *event, uint32_t actor)
 {
+	if (!observer->pass->actors.items[actor].selected)
+		return;
 	struct time_figures *figures = figures_of(observer, actor);
+	if (event->kind == EVENT_SAMPLE) {
+		figures->state_ns[STATE_RUNNING] +=
+			event->sample.weight * observer->pass->model->info.interval_ns;
+		return;
+	}
 	figures->io_requests++;
 	figures->io_bytes += event->io->transferred;
 	figures->io_ns +=
@@ -29,23 +52,37 @@ static void take_io(struct observer *observer, const struct event *event, uint32
 
 void thread_times_observe(struct thread_times *times, struct pass *pass)
 {
-	times->observer = (struct observer){ .interval_ended = take_interval,
-					     .kinds = EVENT_BIT(EVENT_IO_END),
-					     .event = take_io };
+	bool by_samples = !model_has(pass->model, HAS_SCHEDULING);
+	times->observer = (struct observer){
+		.sees_all = true,
+		.interval_ended = take_interval,
+		.kinds = EVENT_BIT(EVENT_IO_END) | (by_samples ? EVENT_BIT(EVENT_SAMPLE) : 0),
+		.event = take_event,
+	};
 	pass_add(pass, &times->observer);
 }
 
-static void time_figures_deinit(struct time_figures *figures)
+void time_figures_deinit(struct time_figures *figures)
 {
 	for (int state = 0; state < STATE_COUNT; state++)
 		histogram_deinit(&figures->lengths[state]);
 }
 
+void thread_times_clear(struct thread_times *times)
+{
+	ARRAY_FOREACH(&times->active, actor) {
+		time_figures_deinit(&times->actors.items[*actor]);
+		times->actors.items[*actor] = (struct time_figures){ 0 };
+	}
+	times->active.count = 0;
+	times->idle_ns = 0;
+}
+
 void thread_times_deinit(struct thread_times *times)
 {
-	ARRAY_FOREACH(&times->actors, figures)
-		time_figures_deinit(figures);
+	thread_times_clear(times);
 	free(times->actors.items);
+	free(times->active.items);
 }
 
 void time_table_deinit(time_table *table)
@@ -60,6 +97,7 @@ void time_figures_add(struct time_figures *sum, const struct time_figures *part)
 	for (int state = 0; state < STATE_COUNT; state++)
 		sum->state_ns[state] += part->state_ns[state];
 	sum->uncertain_ns += part->uncertain_ns;
+	sum->longest_delay_ns = MAX(sum->longest_delay_ns, part->longest_delay_ns);
 	sum->blocks += part->blocks;
 	sum->preemptions += part->preemptions;
 	sum->io_requests += part->io_requests;
@@ -71,11 +109,11 @@ time_table thread_times_by(const struct thread_times *times, enum group_by by)
 {
 	AUTO(grouping_deinit) struct grouping grouping = { times->observer.pass, by };
 	time_table table = { 0 };
-	for (uint32_t actor = 0; actor < times->actors.count; actor++) {
-		const struct time_figures *part = &times->actors.items[actor];
+	ARRAY_FOREACH(&times->active, actor) {
+		const struct time_figures *part = &times->actors.items[*actor];
 		if (!time_figures_wall(part))
 			continue;
-		struct time_figures *sum = KEYED_AT(&table, grouping_of_actor(&grouping, actor));
+		struct time_figures *sum = KEYED_AT(&table, grouping_of_actor(&grouping, *actor));
 		time_figures_add(sum, part);
 		for (int state = 0; state < STATE_COUNT; state++)
 			must(histogram_merge(&sum->lengths[state], &part->lengths[state]));
@@ -85,10 +123,10 @@ time_table thread_times_by(const struct thread_times *times, enum group_by by)
 	return table;
 }
 
-bool time_figures_idle(const struct time_figures *figures)
+struct time_figures thread_times_total(const struct thread_times *times)
 {
-	int64_t wall_ns = time_figures_wall(figures);
-	return wall_ns - figures->state_ns[STATE_BLOCKED] + figures->io_ns < wall_ns / 2000;
+	AUTO(keyed_deinit) time_table table = thread_times_by(times, BY_STACK);
+	return table.count ? table.items[0] : (struct time_figures){ 0 };
 }
 
 struct histogram time_figures_delays(const struct time_figures *figures)

@@ -11,7 +11,7 @@ static struct wait_figures *part_for(struct waits *waits, const struct interval 
 
 	uint64_t place = id_mix(0, key_pair(interval->wait_object, interval->stack));
 	part = KEYED_AT(&waits->parts, id_mix(place, interval->actor));
-	part->group = interval->actor;
+	part->actor = interval->actor;
 	part->wait_object = interval->wait_object;
 	part->stack = interval->stack;
 	part->longest_thread = interval->thread;
@@ -21,7 +21,7 @@ static struct wait_figures *part_for(struct waits *waits, const struct interval 
 
 static void take_interval(struct observer *observer, const struct interval *interval)
 {
-	if (interval->state != STATE_BLOCKED || interval->brief)
+	if (interval->brief)
 		return;
 	struct wait_figures *part =
 		part_for(CONTAINER_OF(observer, struct waits, observer), interval);
@@ -36,7 +36,8 @@ static void take_interval(struct observer *observer, const struct interval *inte
 
 void waits_observe(struct waits *waits, struct pass *pass)
 {
-	waits->observer = (struct observer){ .interval_ended = take_interval };
+	waits->observer = (struct observer){ .states = STATE_BIT(STATE_BLOCKED),
+					     .interval_ended = take_interval };
 	pass_add(pass, &waits->observer);
 }
 
@@ -124,12 +125,13 @@ static enum wait_category categorise(const struct model *model, const struct wai
 	}
 }
 
-static void add_part(struct wait_figures *sum, const struct wait_figures *part)
+void wait_figures_add(struct wait_figures *sum, const struct wait_figures *part)
 {
 	if (part->total_ns > sum->largest_part_ns) {
 		sum->largest_part_ns = part->total_ns;
 		sum->wait_object = part->wait_object;
 		sum->stack = part->stack;
+		sum->actor = part->actor;
 	}
 	if (part->lengths.max >= sum->lengths.max)
 		sum->longest_thread = part->longest_thread;
@@ -155,11 +157,12 @@ wait_table waits_by_site(const struct waits *waits, enum group_by by)
 	ARRAY_FOREACH(&waits->parts, part) {
 		if (!part->total_ns)
 			continue;
-		uint32_t group = grouping_of_actor(&grouping, part->group);
+		uint32_t group = grouping_of_actor(&grouping, part->actor);
 		uint64_t site = wait_site(&sites, part->wait_object, part->stack);
 		struct wait_figures *sum = KEYED_AT(&table, id_mix(site, group));
 		sum->group = group;
-		add_part(sum, part);
+		sum->site = site;
+		wait_figures_add(sum, part);
 	}
 	finish_table(pass->model, &table);
 	return table;
@@ -171,7 +174,8 @@ wait_table waits_by_object(const struct waits *waits)
 	wait_table table = { 0 };
 	ARRAY_FOREACH(&waits->parts, part) {
 		if (part->total_ns)
-			add_part(KEYED_AT(&table, object_key(model, part->wait_object)), part);
+			wait_figures_add(KEYED_AT(&table, object_key(model, part->wait_object)),
+					 part);
 	}
 	finish_table(model, &table);
 	return table;

@@ -15,11 +15,13 @@ enum wait_category {
 
 struct wait_figures {
 	uint64_t key;
+	uint64_t site; // from waits_by_site()
 	int64_t total_ns; // with the waits that span a loss, which `lengths` leaves out
 	struct histogram lengths;
-	uint32_t group; // in `struct waits`, the actor
+	uint32_t group; // from waits_by_site()
 	uint32_t wait_object, stack; // of the largest part
 	int64_t largest_part_ns;
+	uint32_t actor; // of the largest part
 	uint32_t longest_thread; // whose wait was lengths.max
 	enum wait_category category;
 	int64_t inferred_ns; // in waits whose stack was taken from a like wait
@@ -42,6 +44,7 @@ void waits_deinit(struct waits *waits);
 wait_table waits_by_site(const struct waits *waits, enum group_by by);
 wait_table waits_by_object(const struct waits *waits);
 void wait_table_deinit(wait_table *table);
+void wait_figures_add(struct wait_figures *sum, const struct wait_figures *part);
 
 // A site is an object and the call that waits for it. This remembers the sites that it has seen.
 struct wait_sites {

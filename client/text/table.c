@@ -49,6 +49,13 @@ void table_column(struct table *table, const char *heading, bool right_aligned)
 	if (ARRAY_PUSH(&table->columns, (struct table_column){ right_aligned }) < 0)
 		table->out_of_memory = true;
 	table_text(table, heading);
+	if (table->out_of_memory)
+		return;
+	// The first row may have begun.
+	char **place = &table->cells.items[table->columns.count - 1];
+	char *cell = table->cells.items[table->cells.count - 1];
+	memmove(place + 1, place, (table->cells.count - table->columns.count) * sizeof(*place));
+	*place = cell;
 }
 
 void table_columns(struct table *table, const char *headings)

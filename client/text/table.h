@@ -31,7 +31,7 @@ struct table {
 
 void table_deinit(struct table *table);
 
-// Columns come before cells. When every heading is empty, no line is printed for them.
+// A column comes before its first cell. When every heading is empty, no line is printed for them.
 void table_column(struct table *table, const char *heading, bool right_aligned);
 
 // Adds several: each heading follows `<` (left-aligned) or `>`, and `|` separates them.

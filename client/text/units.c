@@ -38,6 +38,15 @@ struct unit_text units_duration(int64_t ns)
 	return ns ? scaled((double)ns, units, ARRAY_SIZE(units)) : unit_printf("0 s");
 }
 
+struct unit_text units_compact_duration(int64_t ns)
+{
+	static const char *const units[] = { "ns", "us", "ms", "s" };
+	size_t unit = 0;
+	for (; unit + 1 < ARRAY_SIZE(units) && ns % 1000 == 0; unit++)
+		ns /= 1000;
+	return unit_printf("%" PRId64 "%s", ns, units[unit]);
+}
+
 struct unit_text units_bytes(uint64_t bytes)
 {
 	static const char *const units[] = { "B", "kB", "MB", "GB", "TB", "PB", "EB" };

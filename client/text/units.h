@@ -11,6 +11,7 @@ struct unit_text {
 };
 
 struct unit_text units_duration(int64_t ns); // 850 ns, 130 us, 3.8 ms, 12.3 s
+struct unit_text units_compact_duration(int64_t ns); // 3ms: exact, and as options take it
 struct unit_text units_bytes(uint64_t bytes); // 512 B, 4.1 MB, 210 MB
 struct unit_text units_count(uint64_t count); // 1,742
 

@@ -1,0 +1,173 @@
+#include "client/report/phrases.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "client/text/terminal.h"
+#include "client/text/units.h"
+
+struct phrase phrase_printf(const char *format, ...)
+{
+	struct phrase phrase;
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(phrase.text, sizeof(phrase.text), format, arguments);
+	va_end(arguments);
+	return phrase;
+}
+
+void phrase_add(struct phrase *phrase, const char *format, ...)
+{
+	size_t length = strlen(phrase->text);
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(phrase->text + length, sizeof(phrase->text) - length, format, arguments);
+	va_end(arguments);
+}
+
+struct phrase phrase_cut(const char *text, size_t columns)
+{
+	struct phrase clean;
+	text_clean(clean.text, sizeof(clean.text), text, strlen(text), TEXT_PRINTABLE);
+	if (terminal_width(clean.text) <= columns)
+		return clean;
+	return phrase_printf("%.*s…", (int)terminal_fit(clean.text, columns - 1), clean.text);
+}
+
+// Brackets count only straight after a name: Rust's <T as Trait>::f and Go's (*T).f need theirs.
+struct phrase phrase_function(const struct model *model, uint32_t function)
+{
+	const char *name = model->functions.items[function].name;
+	struct phrase brief = { "" };
+	size_t length = 0, depth = 0;
+	for (const char *next = name; *next && length + 1 < sizeof(brief.text); next++) {
+		bool follows_name = length && !strchr(":. &", brief.text[length - 1]);
+		if (!depth && strncmp(next, "operator", strlen("operator")) == 0) {
+			size_t size = strlen("operator");
+			size += strncmp(next + size, "()", 2) == 0 ? 2 : strcspn(next + size, " (");
+			phrase_add(&brief, "%.*s", (int)size, next);
+			return brief;
+		}
+		if (strchr("<(", *next) && (depth || follows_name))
+			depth++;
+		else if (depth)
+			depth -= *next == ')' || (*next == '>' && next[-1] != '-');
+		else
+			brief.text[length++] = *next;
+	}
+	return depth ? phrase_printf("%s", name) : brief;
+}
+
+struct phrase phrase_frames(const struct model *model, const frame_list *frames, size_t columns)
+{
+	struct phrase path = { "" };
+	for (size_t i = frames->count; i--;) {
+		struct phrase name =
+			phrase_cut(phrase_function(model, frames->items[i].function).text, columns);
+		struct phrase longer =
+			*path.text ? phrase_printf("%s > %s", name.text, path.text) : name;
+		if (*path.text && terminal_width(longer.text) + (i ? strlen(". > ") : 0) > columns)
+			return phrase_printf("… > %s", path.text);
+		path = longer;
+	}
+	return path;
+}
+
+struct phrase phrase_call_path(const struct model *model, uint32_t stack, size_t columns)
+{
+	AUTO(array_cleanup) frame_list frames = { 0 };
+	call_path_own(model, stack, &frames);
+	return phrase_frames(model, &frames, columns);
+}
+
+struct phrase phrase_wait(const struct model *model, uint32_t wait_object)
+{
+	const struct wait_object *object = &model->wait_objects.items[wait_object];
+	const char *name = *object->name == '/' && strlen(object->name) > 24
+				   ? path_short_name(object->name)
+				   : object->name;
+	if (object->kind == PROFILERD_WAIT_FUTEX && (*name || object->address))
+		return *name ? phrase_printf("futex %s", name)
+			     : phrase_printf("futex %#" PRIx64, object->address);
+	if (object->kind == PROFILERD_WAIT_SLEEP)
+		return phrase_printf("timer");
+	if (*object->syscall || *name)
+		return phrase_printf("%s%s%s", object->syscall,
+				     *object->syscall && *name ? " " : "", name);
+	if (!wait_object)
+		return phrase_printf("unknown object");
+	return phrase_printf("%s", object->kind == PROFILERD_WAIT_IO ? "disk IO" : "kernel wait");
+}
+
+struct phrase phrase_waiting(const struct model *model, uint32_t wait_object)
+{
+	const struct wait_object *object = &model->wait_objects.items[wait_object];
+	if (!wait_object)
+		return phrase_printf("blocked");
+	if (object->kind == PROFILERD_WAIT_SLEEP)
+		return phrase_printf("sleeping on a timer");
+	bool in_call = *object->syscall && object->kind != PROFILERD_WAIT_FUTEX;
+	return phrase_printf("blocked %s %s", in_call ? "in" : "on",
+			     phrase_wait(model, wait_object).text);
+}
+
+struct phrase phrase_group(const struct model *model, enum group_by by, uint32_t group)
+{
+	struct group_identity who = group_identify(model, by, group);
+	int32_t id = who.tid ?: who.pid;
+	return id ? phrase_printf("%s %d", who.name, id) : phrase_printf("%s", who.name);
+}
+
+struct phrase phrase_actor(const struct pass *pass, uint32_t actor)
+{
+	const struct thread *thread = pass_actor_thread(pass, actor);
+	if (!actor)
+		return phrase_printf("an unknown thread");
+	if (thread_is_stand_in(thread))
+		return phrase_printf(thread_is_idle(thread) ? "a CPU leaving idle"
+							    : "threads outside the recording");
+	return phrase_printf("%s %d", pass_actor_name(pass, actor), thread->tid);
+}
+
+struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
+{
+	if (crowd->size == 1 || thread_is_stand_in(pass_actor_thread(pass, crowd->actor)))
+		return phrase_actor(pass, crowd->actor);
+	return phrase_printf("%s %s threads", COUNT(crowd->size),
+			     pass_actor_name(pass, crowd->actor));
+}
+
+// Returns the word that best tells this run from others: the first that looks like a file's name
+// and is not the value of an option such as -I.
+static const char *telling_word(const char *arguments)
+{
+	const char *previous = "";
+	for (const char *word = arguments; *word; word += strcspn(word, " ")) {
+		word += strspn(word, " ");
+		size_t length = strcspn(word, " ");
+		bool is_value = *previous == '-' &&
+				strspn(previous + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") + 1 ==
+					strcspn(previous, " ");
+		if (*word != '-' && !is_value && length > 2 && memchr(word + 1, '.', length - 1))
+			return word;
+		previous = word;
+	}
+	return NULL;
+}
+
+struct phrase phrase_command(const struct team *team, size_t columns)
+{
+	const char *program = *team->args ? team->args : team->name;
+	const char *arguments = program + strcspn(program, " ");
+	if (*program == '/') {
+		for (program = arguments; program[-1] != '/';)
+			program--;
+	}
+	const char *word = telling_word(arguments);
+	if (word && word + strcspn(word, " ") >= program + columns && word > arguments + 1)
+		return phrase_cut(PHRASE("%.*s … %s", (int)(arguments - program), program, word),
+				  columns);
+	return phrase_cut(program, columns);
+}

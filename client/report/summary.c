@@ -1,0 +1,301 @@
+#include "client/report/summary.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <sys/stat.h>
+
+#include "client/analysis/parallelism.h"
+#include "client/analysis/processes.h"
+#include "client/report/view.h"
+#include "client/store/scan.h"
+
+#define CHART_ROWS 3
+#define STRETCH_ROWS 3
+#define COMMAND_ROWS 2
+#define FUNCTION_ROWS 5
+#define WAIT_ROWS 3
+#define FEWEST_PROCESSES_OF_A_JOB 4
+
+struct summary {
+	struct view view;
+	struct processes processes;
+	struct parallelism parallelism;
+	struct profile profile;
+	struct waits waits;
+	struct head_count heads;
+	struct time_figures total;
+	int32_t tid_to_ask_about;
+};
+
+static void summary_deinit(struct summary *summary)
+{
+	processes_deinit(&summary->processes);
+	parallelism_deinit(&summary->parallelism);
+	profile_deinit(&summary->profile);
+	waits_deinit(&summary->waits);
+	time_figures_deinit(&summary->total);
+	view_deinit(&summary->view);
+}
+
+static void write_heading(struct summary *summary)
+{
+	const struct model *model = summary->view.model;
+	const struct capture_info *info = &model->info;
+	size_t processes = summary->heads.processes;
+	struct phrase what =
+		phrase_cut(info->main_pid && *info->command ? info->command : info->scope, 26);
+	if (info->exit_status >= 0)
+		phrase_add(&what, " (exit %d)", info->exit_status);
+	page_line(summary->view.page, "Recorded %s of %s: %s process%s, %u CPU%s, %.8s to %s.",
+		  DURATION(pass_duration(&summary->view.pass)), what.text, COUNT(processes),
+		  processes == 1 ? "" : "es", info->online_cpus, PLURAL(info->online_cpus),
+		  units_clock(model_wall_time(model, info->start_time)).text,
+		  units_clock(model_wall_time(model, info->end_time)).text);
+	page_gap(summary->view.page);
+}
+
+// Whether it tried to use several CPUs: then the times when it did not are of interest.
+static bool is_parallel_job(const struct summary *summary)
+{
+	const struct view *view = &summary->view;
+	int64_t duration_ns = pass_duration(&view->pass);
+	bool several = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB ||
+		       (summary->heads.threads > 1 &&
+			summary->parallelism.serial_ns < duration_ns / 10 * 9);
+	return several && view->model->info.exit_status >= 0 && view->model->info.main_pid &&
+	       model_has(view->model, HAS_SCHEDULING);
+}
+
+static void write_cpu_time(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	uint32_t cpus = MAX(view->model->info.online_cpus, 1);
+	int64_t run_ns = summary->total.state_ns[STATE_RUNNING];
+	struct phrase line = phrase_printf(
+		"CPU time %s: %.2f of %u CPU%s on average.", DURATION(run_ns),
+		(double)run_ns / (double)MAX(pass_duration(&view->pass), 1), cpus, PLURAL(cpus));
+	if (is_parallel_job(summary) && cpus > 1)
+		phrase_add(&line, " With %s busy it would have taken %s.",
+			   cpus == 2 ? "both" : "all", DURATION(run_ns / cpus));
+	else if (time_figures_runnable(&summary->total) > run_ns / 10)
+		phrase_add(&line, " Threads also waited %s for a CPU.",
+			   DURATION(time_figures_runnable(&summary->total)));
+	page_line(view->page, "%s", line.text);
+	page_gap(view->page);
+}
+
+static void write_chart(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	double cpus[CHART_COLUMNS], peak = 1;
+	parallelism_chart(&summary->parallelism, cpus);
+	for (size_t i = 0; i < CHART_COLUMNS; i++)
+		peak = MAX(peak, ceil(cpus[i] - 0.05));
+	double band = ceil(peak / CHART_ROWS);
+	int rows = (int)ceil(peak / band);
+	for (int row = rows; row > 0; row--)
+		page_line(view->page, "%-9s %3.0f |%s", row == rows ? "CPUs used" : "", row * band,
+			  chart_band(cpus, (row - 1) * band, row * band).text);
+	page_line(view->page, "%15s%s", "", chart_axis(0, pass_duration(&view->pass)).text);
+	page_gap(view->page);
+}
+
+static struct phrase describe_stretch(const struct view *view, const struct serial_stretch *stretch)
+{
+	const struct team *team = &view->model->teams.items[stretch->team];
+	const struct thread *thread = pass_actor_thread(&view->pass, stretch->actor);
+	if (!stretch->team)
+		return phrase_printf("one thread after another");
+	if (!stretch->actor)
+		return phrase_printf("one after another, under %s (pid %d)",
+				     phrase_command(team, 30).text, team->pid);
+	if (thread->tid != thread->pid)
+		return phrase_printf("thread %s of %s",
+				     phrase_actor(&view->pass, stretch->actor).text, team->name);
+
+	// A program's arguments say what it computes. What it waits for is its parent's affair.
+	bool with_parent = team->parent && stretch->running_ns < stretch->length_ns / 2;
+	struct phrase text = phrase_printf(
+		"%s (pid %d)", phrase_command(team, with_parent ? 22 : 54).text, team->pid);
+	if (with_parent)
+		phrase_add(&text, ", under %s",
+			   phrase_command(&view->model->teams.items[team->parent], 24).text);
+	return text;
+}
+
+static const char *state_of_stretch(const struct model *model, const struct serial_stretch *stretch)
+{
+	if (stretch->running_ns >= stretch->length_ns / 2)
+		return "running";
+	if (!stretch->wait_object)
+		return "runnable";
+	enum profilerd_wait_kind kind = model->wait_objects.items[stretch->wait_object].kind;
+	return kind == PROFILERD_WAIT_SLEEP ? "sleeping"
+	       : kind == PROFILERD_WAIT_IO  ? "in IO"
+					    : "blocked";
+}
+
+static void write_stretches(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	struct page *page = view->page;
+	int64_t duration_ns = pass_duration(&view->pass);
+	AUTO(keyed_deinit) stretch_table stretches = parallelism_stretches(&summary->parallelism);
+	size_t shown = 0;
+	while (shown < MIN(stretches.count, STRETCH_ROWS) &&
+	       stretches.items[shown].length_ns > duration_ns / 40)
+		shown++;
+	page_line(page, "At most one thread was ready to run for %s.%s",
+		  DURATION(summary->parallelism.serial_ns), shown ? " Longest stretches:" : "");
+	page->indent += 2;
+	page_table(page, "stretches", 0, 0);
+	for (const struct serial_stretch *row = stretches.items; shown--; row++) {
+		page_row(page);
+		page_number(page, "FROM", NULL, 0,
+			    view_offset(view, row->start, duration_ns / 40).text);
+		page_duration(page, "LENGTH", NULL, row->length_ns);
+		page_text(page, "STATE", NULL, state_of_stretch(view->model, row));
+		page_text(page, "COMMAND", NULL, describe_stretch(view, row).text);
+		if (!summary->tid_to_ask_about)
+			summary->tid_to_ask_about = pass_actor_thread(&view->pass, row->actor)->tid;
+	}
+	page_end(page);
+	page->indent -= 2;
+	page_gap(page);
+}
+
+static void write_commands(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	AUTO(keyed_deinit) process_table commands = processes_by(&summary->processes, BY_COMMAND);
+	size_t shown = MIN(commands.count, COMMAND_ROWS + 1);
+	for (size_t i = shown; i < commands.count; i++) {
+		struct process_figures *rest = &commands.items[shown - 1];
+		time_figures_add(&rest->times, &commands.items[i].times);
+		rest->runs += commands.items[i].runs;
+		rest->longest_ns = MAX(rest->longest_ns, commands.items[i].longest_ns);
+	}
+	page_table(view->page, "commands", 0, 0);
+	for (size_t i = 0; i < shown; i++) {
+		const struct process_figures *row = &commands.items[i];
+		bool is_rest = i == COMMAND_ROWS && commands.count > shown;
+		page_row(view->page);
+		page_text(view->page, "COMMAND", NULL,
+			  is_rest ? PHRASE("%s others", COUNT(commands.count - i))
+				  : view->model->teams.items[row->key].name);
+		page_count(view->page, "RUNS", NULL, row->runs);
+		page_duration(view->page, "CPU", NULL, row->times.state_ns[STATE_RUNNING]);
+		if (model_has(view->model, HAS_SCHEDULING))
+			page_duration(view->page, "RUNNABLE", NULL,
+				      time_figures_runnable(&row->times));
+		page_duration(view->page, "LONGEST RUN", NULL, row->longest_ns);
+	}
+	page_end(view->page);
+	page_gap(view->page);
+}
+
+static void write_functions(struct summary *summary, size_t limit)
+{
+	AUTO(keyed_deinit) function_table functions = functions_of(&summary->profile);
+	part_functions(&summary->view, &summary->profile, &functions, limit);
+	page_gap(summary->view.page);
+}
+
+// Leaves out the waits of threads that hardly ever had work, unless none had.
+static void write_waits(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	AUTO(wait_table_deinit) wait_table sites = waits_by_site(&summary->waits, BY_STACK);
+	AUTO(keyed_deinit) wait_table shown = { 0 };
+	ARRAY_FOREACH(&sites, site) {
+		bool is_main = pass_actor_thread(&view->pass, site->actor)->tid ==
+			       view->model->info.main_pid;
+		bool idle =
+			site->category == WAIT_IDLE && !is_main &&
+			(int64_t)site->lengths.count < pass_duration(&view->pass) / NS_PER_S + 10;
+		if (!idle && site->total_ns > pass_duration(&view->pass) / 50)
+			must(ARRAY_PUSH(&shown, *site));
+	}
+	part_wait_sites(view, &shown, BY_STACK, WAIT_ROWS);
+	page_gap(view->page);
+	ARRAY_FOREACH(&shown, site) {
+		if (site->category != WAIT_IDLE && !summary->tid_to_ask_about)
+			summary->tid_to_ask_about =
+				pass_actor_thread(&view->pass, site->actor)->tid;
+	}
+}
+
+static void write_findings(struct summary *summary)
+{
+	struct page *page = summary->view.page;
+	bool many = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB;
+	write_cpu_time(summary);
+	page->indent = 2;
+	page->omits_hidden = true;
+	if (summary->heads.threads > 1)
+		write_chart(summary);
+	bool has_stretches =
+		is_parallel_job(summary) &&
+		summary->parallelism.serial_ns > pass_duration(&summary->view.pass) / 20;
+	if (has_stretches)
+		write_stretches(summary);
+	if (many)
+		write_commands(summary);
+	if (!many || !has_stretches)
+		write_functions(summary,
+				summary->heads.threads > 1 ? FUNCTION_ROWS - 2 : FUNCTION_ROWS);
+	if (!many)
+		write_waits(summary);
+	page->indent = 0;
+}
+
+static void write_footer(struct summary *summary)
+{
+	struct view *view = &summary->view;
+	const struct capture_info *info = &view->model->info;
+	const char *path = recording_path(view->recording);
+	part_uncertainty(view, &summary->total);
+	struct phrase quality = part_stack_quality(view, &summary->profile);
+	struct phrase facts = view_losses(view);
+	facts.text[0] = (char)toupper(facts.text[0]);
+	if (*quality.text)
+		phrase_add(&facts, "; %s", quality.text);
+	struct stat file;
+	page_line(view->page, "Wrote %s (%s), for %s of CPU.", path,
+		  stat(path, &file) == 0 ? BYTES((uint64_t)file.st_size) : "moved since",
+		  DURATION(info->recorder_cpu_ns));
+	page_line(view->page, "%s.", facts.text);
+
+	if (summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB && info->main_pid)
+		VIEW_NEXT(view, "report", "--view", "procs");
+	else
+		view_next(view, "report", (const char *const[]){ NULL });
+	if (summary->tid_to_ask_about)
+		VIEW_NEXT(view, "why", PHRASE("%d", summary->tid_to_ask_about));
+}
+
+int summary_print(struct recording *recording, FILE *out, struct error *err)
+{
+	const struct capture_info *info = &recording_model(recording)->info;
+	struct selection everything = { info->start_time, info->end_time };
+	struct report_options options = REPORT_OPTIONS_DEFAULT;
+	AUTO(page_deinit) struct page page = page_for_text(out);
+	AUTO(summary_deinit)
+	struct summary summary = { view_of(recording, &everything, &options, &page) };
+	struct pass *pass = &summary.view.pass;
+	processes_observe(&summary.processes, pass);
+	parallelism_observe(&summary.parallelism, pass);
+	profile_observe(&summary.profile, pass, PROFILE_CPU);
+	waits_observe(&summary.waits, pass);
+	int result = recording_scan(recording, pass, err);
+	if (result < 0)
+		return result;
+
+	summary.heads = head_count_of(pass);
+	summary.total = thread_times_total(&summary.processes.times);
+	write_heading(&summary);
+	if (model_has(pass->model, HAS_SAMPLES | HAS_SCHEDULING))
+		write_findings(&summary);
+	write_footer(&summary);
+	return 0;
+}
