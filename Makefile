@@ -17,7 +17,8 @@ COMPILE = $(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD
 LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
 
 LIBRARY_LIBS := -lmsgpackc
-DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzstd -lZydis -lseccomp
+DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzstd -lZydis -lseccomp \
+	-lcap -linih -lsystemd
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
 	-ldeflate -llzma -lz -lm
 

@@ -28,3 +28,8 @@ int platform_share_read_only(size_t size, void **memory_ret);
 int platform_sealed_copy(const char *name, const void *bytes, size_t size);
 
 uint64_t platform_peak_resident_bytes(void);
+// The CPU time that a process has used, or 0 if it cannot be read.
+int64_t platform_cpu_ns(pid_t pid);
+
+// Closes every descriptor from `first` on.
+void platform_close_from(int first);

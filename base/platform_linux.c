@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/macros.h"
 
 // FUTURE_WRITE alone would still let a reader truncate the memory under its writer.
@@ -77,4 +78,15 @@ uint64_t platform_peak_resident_bytes(void)
 	struct rusage usage = { 0 };
 	getrusage(RUSAGE_SELF, &usage);
 	return (uint64_t)usage.ru_maxrss * KIB;
+}
+
+int64_t platform_cpu_ns(pid_t pid)
+{
+	clockid_t clock;
+	return clock_getcpuclockid(pid, &clock) == 0 ? clock_read_ns(clock) : 0;
+}
+
+void platform_close_from(int first)
+{
+	closefrom(first);
 }

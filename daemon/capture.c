@@ -1,0 +1,378 @@
+#include "daemon/capture.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/timer.h"
+#include "daemon/transport.h"
+
+static void wake(struct event *reader)
+{
+	event_active(reader, EV_TIMEOUT, 0);
+}
+
+static void want_team(void *context, const struct team *team)
+{
+	const struct capture *capture = context;
+	uint32_t flags = 0;
+	for (size_t i = 0; i < capture->views.count; i++) {
+		const struct view *view = capture->views.items[i];
+		if (!scope_is_everything(&view->scope) && view_holds(view, team))
+			flags |= view->settings.flags;
+	}
+	bridge_want_team(capture->bridge, team, flags);
+}
+
+static void for_each_team(struct capture *capture, const struct view *view,
+			  void (*act)(void *capture, const struct team *team))
+{
+	const struct team *team;
+	TAILQ_FOREACH(team, &capture->bridge->census->teams, in_census)
+		if (view_holds(view, team))
+			act(capture, team);
+}
+
+static void read_sleepers(void *context, const struct team *team)
+{
+	const struct capture *capture = context;
+	bridge_read_sleepers(capture->bridge, team);
+}
+
+static void on_scope_changed(void *context, const struct view *view, const struct team *team)
+{
+	if (!scope_is_everything(&view->scope))
+		want_team(context, team);
+	if (view->phase == VIEW_LIVE && view->settings.flags & PROFILERD_OFFCPU_EVENTS &&
+	    view_holds(view, team) && !TAILQ_EMPTY(&team->threads))
+		read_sleepers(context, team);
+}
+
+static void detach_view(struct capture *capture, struct view *view)
+{
+	for (size_t i = 0; i < capture->views.count; i++) {
+		if (capture->views.items[i] != view)
+			continue;
+		capture->views.items[i] = capture->views.items[--capture->views.count];
+		if (!scope_is_everything(&view->scope))
+			for_each_team(capture, view, want_team);
+	}
+	capture->demand_is_stale = true;
+}
+
+// The census knows the caller as it knows any process, unless the pid has passed to another.
+static const struct team *find_caller(const struct census *census, const struct caller *caller)
+{
+	const struct team *team = caller->pid ? census_find_team(census, caller->pid) : NULL;
+	return team && team->start_time <= caller->connect_time ? team : NULL;
+}
+
+static int resolve_scope(struct subscription *subscription, const struct census *census)
+{
+	struct scope *scope = &subscription->view.scope;
+	const struct team *own = find_caller(census, &scope->caller);
+	if (own && !own->owner.is_private && own->owner.uid == scope->caller.uid)
+		scope->caller.capabilities = own->owner.capabilities;
+	if (!subscription->pids)
+		return 0;
+	if (!scope->caller.pid || (own && own->inner_pid != own->id))
+		return error_set(
+			&subscription->reason, -ENOTSUP,
+			"pids mean other processes in your pid namespace than in the daemon's\n"
+			"  choose a cgroup, or run a daemon in your namespace");
+	return scope_follow_pids(scope, census, subscription->pids, subscription->pid_count,
+				 &subscription->reason);
+}
+
+static void prepare_view(struct capture *capture, struct subscription *subscription)
+{
+	struct view *view = &subscription->view;
+	view->census = capture->bridge->census;
+	view->scope_changed = on_scope_changed;
+	view->context = capture;
+	subscription->failure = resolve_scope(subscription, view->census);
+	if (!subscription->failure &&
+	    (ARRAY_PUSH(&capture->views, view) < 0 || view_init(view) < 0))
+		subscription->failure = error_no_memory(&subscription->reason);
+	if (subscription->failure) {
+		subscription->state = SUBSCRIPTION_FAILED;
+		detach_view(capture, view);
+		wake(subscription->reader);
+		return;
+	}
+	subscription->state = SUBSCRIPTION_AWAITING_CAPTURE;
+	subscription->ticket = bridge_sync(capture->bridge);
+}
+
+static void start(struct capture *capture, struct subscription *subscription, int64_t time)
+{
+	view_open(&subscription->view, time);
+	if (subscription->terms.flags & PROFILERD_OFFCPU_EVENTS)
+		for_each_team(capture, &subscription->view, read_sleepers);
+	subscription->state = SUBSCRIPTION_RUNNING;
+	subscription->batch_time = clock_now_ns();
+	wake(subscription->reader);
+	log_line("subscription %" PRIu64 " of user %u, pid %d: flags %#x, %s",
+		 subscription->terms.id, subscription->terms.uid, subscription->terms.pid,
+		 subscription->terms.flags, subscription->terms.scope);
+}
+
+static void end(struct capture *capture, struct subscription *subscription, int64_t time)
+{
+	view_close(&subscription->view, time);
+	detach_view(capture, &subscription->view);
+	subscription->state = SUBSCRIPTION_ENDED;
+}
+
+static void on_synced(struct capture *capture, const struct bridge_event *event)
+{
+	struct subscription *subscription;
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+		if (subscription->ticket > event->ticket)
+			continue;
+		if (subscription->state == SUBSCRIPTION_AWAITING_CENSUS)
+			prepare_view(capture, subscription);
+		else if (subscription->state == SUBSCRIPTION_AWAITING_CAPTURE)
+			start(capture, subscription, event->time);
+		else if (subscription->state == SUBSCRIPTION_STOPPING)
+			end(capture, subscription, event->time);
+	}
+}
+
+static void on_ended(struct capture *capture, const struct bridge_event *event)
+{
+	struct subscription *subscription;
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+		if (subscription->state == SUBSCRIPTION_RUNNING ||
+		    subscription->state == SUBSCRIPTION_STOPPING)
+			end(capture, subscription, event->time);
+}
+
+static void on_file_opened(struct capture *capture, const struct bridge_opened *opened)
+{
+	struct file_request *request = id_map_get(&capture->file_requests, opened->ticket);
+	int fd = opened->fd;
+	if (!request) {
+		fd_cleanup(&fd);
+		return;
+	}
+	id_map_remove(&capture->file_requests, opened->ticket);
+	request->fd = fd;
+	request->is_done = true;
+	wake(request->reader);
+}
+
+static __attribute__((noinline)) void deliver_rare(struct capture *capture,
+						   const struct bridge_event *event)
+{
+	if (event->type == BRIDGE_SYNCED)
+		on_synced(capture, event);
+	else if (event->type == BRIDGE_FILE_OPENED)
+		on_file_opened(capture, event->opened);
+	else
+		on_ended(capture, event);
+}
+
+static void deliver(void *context, const struct bridge_event *event)
+{
+	struct capture *capture = context;
+	if (UNLIKELY(event->type > BRIDGE_PROGRESS)) {
+		deliver_rare(capture, event);
+		return;
+	}
+	for (size_t i = 0; i < capture->views.count; i++)
+		view_deliver(capture->views.items[i], event);
+	// The bridge has guessed at such a team's flags, from its creator's and the watches.
+	if (UNLIKELY(event->type <= BRIDGE_TEAM_OWNER_CHANGED))
+		want_team(capture, event->team);
+}
+
+struct bridge_sink capture_sink(struct capture *capture)
+{
+	return (struct bridge_sink){ deliver, capture };
+}
+
+typedef ARRAY(struct bridge_watch) watch_array;
+
+static int add_watch(watch_array *watches, struct bridge_watch watch)
+{
+	for (size_t i = 0; i < watches->count; i++) {
+		if (watches->items[i].is_user == watch.is_user &&
+		    watches->items[i].id == watch.id) {
+			watches->items[i].flags |= watch.flags;
+			return 0;
+		}
+	}
+	return ARRAY_PUSH(watches, watch);
+}
+
+static int add_demand(struct bridge_demand *demand, watch_array *watches,
+		      const struct subscription *subscription)
+{
+	const struct view_settings *settings = &subscription->view.settings;
+	const struct scope *scope = &subscription->view.scope;
+	demand->flags |= settings->flags;
+	demand->latency_ns = MIN(demand->latency_ns, subscription->terms.latency_ms * NS_PER_MS);
+	if (settings->flags & PROFILERD_DETAIL_EVENTS)
+		demand->latency_ns = MIN(demand->latency_ns, settings->progress_period_ns);
+	if (settings->flags & B_SYSTEM_PROFILER_SAMPLING_EVENTS)
+		demand->sample_period_ns =
+			MIN(demand->sample_period_ns, (uint64_t)settings->sample_period_ns);
+	if (settings->flags & PROFILERD_SNAPSHOT_EVENTS)
+		demand->snapshot_period_ns =
+			MIN(demand->snapshot_period_ns, settings->snapshot_period_ns);
+
+	if (scope_is_everything(scope))
+		demand->flags_everywhere |= settings->flags;
+	if (scope_is_everything(scope) || scope->by_descent)
+		return 0;
+	bool is_user = !scope->caller.sees_everything;
+	return add_watch(watches, (struct bridge_watch){
+					  is_user, is_user ? scope->caller.uid : scope->cgroup,
+					  settings->flags });
+}
+
+static int set_demand(struct capture *capture, struct error *err)
+{
+	AUTO(array_cleanup) watch_array watches = { 0 };
+	struct bridge_demand demand = { .sample_period_ns = INT64_MAX,
+					.snapshot_period_ns = INT64_MAX,
+					.latency_ns = NS_PER_S };
+	const struct subscription *subscription;
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+		if (subscription_is_capturing(subscription) &&
+		    add_demand(&demand, &watches, subscription) < 0)
+			return error_no_memory(err);
+	if (demand.sample_period_ns == INT64_MAX)
+		demand.sample_period_ns = 0;
+	if (demand.snapshot_period_ns == INT64_MAX)
+		demand.snapshot_period_ns = 0;
+	demand.watches = watches.items;
+	demand.watch_count = watches.count;
+	return bridge_set_demand(capture->bridge, &demand, err);
+}
+
+static void lower_demand(struct capture *capture)
+{
+	struct error err;
+	if (capture->demand_is_stale && set_demand(capture, &err) < 0)
+		log_line("cannot reduce the capture: %s", err.message);
+	capture->demand_is_stale = false;
+}
+
+void capture_wake_by(struct capture *capture, int64_t time)
+{
+	if (time < capture->timer_time) {
+		capture->timer_time = time;
+		timer_set(capture->timer, time);
+	}
+}
+
+static void run(evutil_socket_t fd, short what, void *context)
+{
+	struct capture *capture = context;
+	struct subscription *subscription;
+	int64_t now = clock_now_ns();
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+		transport_prepare(subscription, now);
+	int64_t next_time = bridge_run(capture->bridge);
+
+	now = clock_now_ns();
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+		if (subscription->view.outlet.failed || transport_is_due(subscription, now))
+			wake(subscription->reader);
+		else
+			next_time = MIN(next_time, transport_due_time(subscription));
+	}
+	capture->timer_time = next_time;
+	timer_set(capture->timer, next_time);
+	lower_demand(capture);
+}
+
+int capture_init(struct capture *capture, struct bridge *bridge, struct event_base *loop)
+{
+	*capture = (struct capture){
+		.bridge = bridge,
+		.readable = event_new(loop, bridge->fd, EV_READ | EV_PERSIST, run, capture),
+		.timer = evtimer_new(loop, run, capture),
+		.timer_time = INT64_MAX,
+	};
+	TAILQ_INIT(&capture->subscriptions);
+	return capture->readable && capture->timer && event_add(capture->readable, NULL) == 0
+		       ? 0
+		       : -ENOMEM;
+}
+
+void capture_deinit(struct capture *capture)
+{
+	event_cleanup(&capture->readable);
+	event_cleanup(&capture->timer);
+	bridge_destroy(capture->bridge);
+	id_map_deinit(&capture->file_requests);
+	free(capture->views.items);
+}
+
+int capture_add(struct capture *capture, struct subscription *subscription, struct error *err)
+{
+	int result = subscription->cgroup
+			     ? bridge_find_cgroup(capture->bridge, subscription->cgroup,
+						  &subscription->view.scope.cgroup, err)
+			     : 0;
+	if (result < 0)
+		return result;
+	TAILQ_INSERT_TAIL(&capture->subscriptions, subscription, in_capture);
+	result = set_demand(capture, err);
+	if (result < 0) {
+		TAILQ_REMOVE(&capture->subscriptions, subscription, in_capture);
+		return result;
+	}
+	subscription->terms.id = ++capture->last_id;
+	subscription->terms.cpus = capture->bridge->census->cpu_count;
+	subscription->terms.online_cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+	subscription->ticket = bridge_sync(capture->bridge);
+	return 0;
+}
+
+void capture_stop(struct capture *capture, struct subscription *subscription)
+{
+	if (subscription->state != SUBSCRIPTION_RUNNING)
+		return;
+	subscription->state = SUBSCRIPTION_STOPPING;
+	subscription->ticket = bridge_sync(capture->bridge);
+}
+
+void capture_remove(struct capture *capture, struct subscription *subscription)
+{
+	TAILQ_REMOVE(&capture->subscriptions, subscription, in_capture);
+	if (subscription_is_capturing(subscription))
+		detach_view(capture, &subscription->view);
+	lower_demand(capture);
+	if (subscription->view.phase != VIEW_PREPARING)
+		log_line("subscription %" PRIu64 " is over: %" PRIu64 " events, %" PRIu64
+			 " dropped",
+			 subscription->terms.id, subscription->view.events,
+			 subscription->view.dropped);
+}
+
+int capture_open_file(struct capture *capture, struct file_request *request, uint32_t file,
+		      const struct caller *caller)
+{
+	request->is_done = false;
+	request->ticket = ++capture->last_ticket;
+	if (id_map_set(&capture->file_requests, request->ticket, request) < 0)
+		return -ENOMEM;
+	struct bridge_user user = { caller->uid, caller->gid };
+	int result = bridge_open_file(capture->bridge, file, caller->sees_everything ? NULL : &user,
+				      request->ticket);
+	if (result < 0)
+		id_map_remove(&capture->file_requests, request->ticket);
+	return result;
+}
+
+void capture_cancel_open(struct capture *capture, struct file_request *request)
+{
+	id_map_remove(&capture->file_requests, request->ticket);
+	if (request->is_done)
+		fd_cleanup(&request->fd);
+}
