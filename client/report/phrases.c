@@ -36,24 +36,30 @@ struct phrase phrase_cut(const char *text, size_t columns)
 	return phrase_printf("%.*s…", (int)terminal_fit(clean.text, columns - 1), clean.text);
 }
 
+// Returns how much of `text` is the name of an operator, whose brackets are not arguments.
+static size_t operator_length(const char *text)
+{
+	size_t length = strlen("operator");
+	if (strncmp(text, "operator", length) != 0)
+		return 0;
+	return length + (strncmp(text + length, "()", 2) == 0 ? 2 : strspn(text + length, "<>=-"));
+}
+
 // Brackets count only straight after a name: Rust's <T as Trait>::f and Go's (*T).f need theirs.
 struct phrase phrase_function(const struct model *model, uint32_t function)
 {
 	const char *name = model->functions.items[function].name;
 	struct phrase brief = { "" };
-	size_t length = 0, depth = 0;
+	size_t length = 0, depth = 0, literal = 0;
 	for (const char *next = name; *next && length + 1 < sizeof(brief.text); next++) {
 		bool follows_name = length && !strchr(":. &", brief.text[length - 1]);
-		if (!depth && strncmp(next, "operator", strlen("operator")) == 0) {
-			size_t size = strlen("operator");
-			size += strncmp(next + size, "()", 2) == 0 ? 2 : strcspn(next + size, " (");
-			phrase_add(&brief, "%.*s", (int)size, next);
-			return brief;
-		}
-		if (strchr("<(", *next) && (depth || follows_name))
+		literal = literal > 1 ? literal - 1 : operator_length(next);
+		if (!literal && strchr("<(", *next) && (depth || follows_name))
 			depth++;
 		else if (depth)
-			depth -= *next == ')' || (*next == '>' && next[-1] != '-');
+			depth -= !literal && (*next == ')' || (*next == '>' && next[-1] != '-'));
+		else if (strcmp(next, " const") == 0)
+			break;
 		else
 			brief.text[length++] = *next;
 	}
