@@ -149,7 +149,7 @@ struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
 // and is not the value of an option such as -I.
 static const char *telling_word(const char *arguments)
 {
-	const char *previous = "";
+	const char *previous = arguments;
 	for (const char *word = arguments; *word; word += strcspn(word, " ")) {
 		word += strspn(word, " ");
 		size_t length = strcspn(word, " ");
