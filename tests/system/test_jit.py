@@ -1,0 +1,80 @@
+"""Generated code: perf maps and jitdump, from a small compiler of our own and from real ones."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.machine import need_tool, output_of
+from harness.stacks import (SAMPLES_ONLY, assert_callers, assert_whole, holding, sample,
+                            user_stacks)
+from harness.toolchains import need_x86
+from harness.workloads import SOURCES, build
+
+# A container's own /tmp and pids. It also keeps maps out of the machine's /tmp.
+CONTAINED = ["unshare", "--mount", "--pid", "--fork", "sh", "-c",
+             'mount -t tmpfs none /tmp && "$@"', "contained"]
+ENTER = r"_start;(?:[^;]+;)+main;enter_jit"
+MAP_LAG_NS = 200_000_000
+
+
+@pytest.mark.parametrize("kind, prefix", [("map", []), ("map", CONTAINED), ("jitdump", [])],
+                         ids=["map", "map in a container", "jitdump"])
+def test_each_sample_has_the_name_in_force_at_its_time(profctl, kind, prefix):
+    need_x86()
+    recording = profctl.record(*prefix, build("stacks/jit"), kind, options=SAMPLES_ONLY)
+    pid, _, replaced = map(int, recording.stdout.split())
+    if not prefix:
+        Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+    lag = MAP_LAG_NS if kind == "map" else 10**6
+    before = user_stacks(recording, f"time < {replaced}")
+    after = user_stacks(recording, f"time > {replaced + lag}")
+    assert_callers(before, "called_from_jit", f"{ENTER};first")
+    assert_callers(after, "called_from_jit", f"{ENTER};second", at_least=10)
+    assert_callers(before, "first", ENTER)
+    assert not holding(before, "second") and not holding(after, "first")
+
+
+SCRIPT = """
+function inner(n) { let sum = 0; for (let i = 0; i < n; i++) sum = (sum * 31 + i) | 0; return sum; }
+function outer() { return JSON.parse(JSON.stringify([inner(20000)]), (key, value) => value); }
+while (process.cpuUsage().user < 600000) for (let i = 0; i < 100; i++) outer();
+"""
+
+
+@pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
+def test_node_has_javascript_names_between_native_frames(profctl, option):
+    prefix = CONTAINED if option == "--perf-basic-prof" else []
+    stacks = sample(profctl, *prefix, need_tool("node"), option, "--no-turbo-inlining",
+                    "--interpreted-frames-native-stack", "-e", SCRIPT)
+    assert_whole(stacks, 0.98)
+    inner = holding(stacks, r"^[^[].*[:*~^]inner ")
+    assert inner.total() > 100
+    assert not inner - holding(inner, r"^_start;.*;node::Start\(.*[:*~^]outer [^;]*;[^;]*inner ")
+
+
+def run_java(profctl, tmp_path, *options):
+    classes = tmp_path / "classes"
+    output_of(need_tool("javac"), "-J-XX:-UsePerfData", "-d", classes, SOURCES / "stacks/Nested.java")
+    recording = profctl.record(
+        need_tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+        "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 700,
+        options=SAMPLES_ONLY)
+    Path(f"/tmp/perf-{recording.value('SELECT max(pid) FROM teams')}.map").unlink()
+    return holding(user_stacks(recording), r"Nested.inner\(\)$")
+
+
+# Each of these methods may still be interpreted.
+JAVA_CALLERS = (r";JavaMain;.*;StubRoutines[^;]*;(Interpreter|void Nested.main\([^)]*\));"
+                r"(Interpreter|void Nested.outer\(\));(Interpreter|void Nested.middle\(\));[^;]*$")
+
+
+def test_a_jvm_with_frame_pointers_is_whole(profctl, tmp_path):
+    stacks = run_java(profctl, tmp_path, "-XX:+PreserveFramePointer")
+    assert_whole(stacks, 0.98)
+    assert not holding(stacks, r"^[^[]") - holding(stacks, JAVA_CALLERS)
+
+
+def test_a_jvm_without_frame_pointers_has_no_wrong_caller(profctl, tmp_path):
+    stacks = run_java(profctl, tmp_path)
+    assert stacks.total() > 100
+    assert not holding(stacks, r"^[^[]") - holding(stacks, JAVA_CALLERS)

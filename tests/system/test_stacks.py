@@ -1,0 +1,140 @@
+"""Stacks of programs that are hard to unwind, each against the calls in its source."""
+
+import re
+
+import pytest
+
+from harness.machine import need_tool, output_of
+from harness.stacks import (SAMPLES_ONLY, TRUNCATED, assert_callers, assert_whole, holding, sample,
+                            user_stacks)
+from harness.toolchains import NO_TABLES, build_go, build_rust, need_x86
+from harness.workloads import build
+
+MAIN = r"_start;(?:[^;]+;)+main"
+THREAD = r"_*clone3?;[^;]+"
+TRAMPOLINE = "[^;]+"
+
+CALLERS_OF_LEAF = {
+    "deep": f"{MAIN};deep(;descend){{400}}",
+    "too_deep": rf"\[truncated\](;descend){{400,511}}",
+    "large_frame": f"{MAIN};large_frame",
+    "too_large_frame": r"\[truncated\];too_large_frame",
+    "signal_handler": f"{MAIN};signal_handler;interrupted;(.*;)?{TRAMPOLINE};handler",
+    "signal_stack": f"{MAIN};signal_stack;interrupted;(.*;)?{TRAMPOLINE};handler",
+    "nested_signals": f"{MAIN};nested_signals;.*;outer_handler;signal_handler;interrupted;.*handler",
+    "fault": f"{MAIN};fault;faulting;{TRAMPOLINE};fault_handler",
+    "thread": f"{THREAD};thread_main",
+    "forked": f"{MAIN};forked",
+    "cloned": "_*clone;clone_main",
+    "fibre": "[^;[]+;fibre_main",
+    "at_exit": "_start;.*;exit;(.*;)?exit_handler",
+}
+
+
+@pytest.mark.parametrize("situation", CALLERS_OF_LEAF)
+def test_callers_are_those_in_the_source(profctl, situation):
+    stacks = sample(profctl, build("stacks/situations"), situation)
+    assert_callers(stacks, "leaf", CALLERS_OF_LEAF[situation])
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", ["-no-pie", "-fuse-ld=mold"]),
+    ("gcc", ["-static"]),
+    ("gcc", ["-Wl,-z,max-page-size=0x200000,-z,noseparate-code"]),
+    ("gcc", ["-fno-asynchronous-unwind-tables"]),  # which leaves .debug_frame
+    ("gcc", NO_TABLES),
+    ("gcc", ["-m32"]),
+    ("clang", ["-fuse-ld=lld"]),
+    ("musl-gcc", ["-static"]),
+], ids=str)
+def test_every_way_to_build_gives_the_same_callers(profctl, compiler, flags):
+    if "-m32" in flags:
+        need_x86()
+    program = build("stacks/situations", *flags, compiler=compiler)
+    stacks = sample(profctl, program, "fault", "thread")
+    assert_callers(stacks, "fault_handler", f"{MAIN};fault;faulting;{TRAMPOLINE}")
+    assert_callers(stacks, "thread_main", THREAD)
+
+
+def test_a_program_started_by_naming_its_loader_is_whole(profctl):
+    program = build("stacks/situations")
+    loader = re.search(r"interpreter: (.*)]", output_of("readelf", "-l", program))[1]
+    assert_callers(sample(profctl, loader, program, "plain"), "leaf", f"{MAIN};plain")
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
+def test_a_plt_stub_is_named_for_its_target_and_has_callers(profctl, linker):
+    stacks = sample(profctl, build("stacks/situations", f"-fuse-ld={linker}"), "plt_calls")
+    assert_callers(stacks, "sched_getcpu@plt", f"{MAIN};plt_calls", at_least=1)
+    assert_whole(stacks)
+
+
+def test_the_vdso_is_named_and_has_callers(profctl):
+    stacks = holding(sample(profctl, build("stacks/situations"), "vdso_calls"), "vdso_calls")
+    in_vdso = holding(stacks, f"^{MAIN};vdso_calls;.*;__(vdso|kernel)_clock_gettime")
+    assert in_vdso.total() > stacks.total() / 3
+
+
+def test_frames_are_those_that_eu_stack_sees(profctl, spawn):
+    process = spawn(build("activity"), "spin", 60000)
+    stacks = user_stacks(profctl.record(
+        options=[*SAMPLES_ONLY, "--pid", process.pid, "--duration", "200ms"]))
+    listing = output_of(need_tool("eu-stack"), "-i", "-p", process.pid)
+    # It may show a function under another of its names: __libc_start_main_impl.
+    theirs = re.findall(r"^#\d+ +\w+ +(\w+)", listing, re.M)[::-1]
+    callers = [name.removesuffix("_impl") for name in theirs[:theirs.index("spin")]]
+    assert_callers(stacks, "spin", ";".join(callers))
+
+
+def test_inlined_cplusplus_frames_are_shown_and_demangled(profctl):
+    stacks = sample(profctl, build("stacks/inlining.cc"), 100)
+    assert_callers(stacks, "innermost", rf"{MAIN};geometry::Shape<int>::grow\(int\) const;middle")
+
+
+def test_assembly_with_dwarf_expressions_never_has_a_wrong_caller(profctl):
+    stacks = sample(profctl, need_tool("openssl"), "speed", "-seconds", 1, "rsa2048", "-primes", 2)
+    assert_whole(stacks, 0.9)
+    signing = holding(stacks, "BN_mod_exp_mont_consttime")
+    assert signing.total() > 100
+    assert not signing - holding(signing, r"^\[truncated\]|;__libc_start_main;")
+
+
+def test_rust_is_whole_and_demangled(profctl):
+    stacks = sample(profctl, build_rust("stacks/sorting.rs"), 400)
+    assert_whole(stacks, 0.995)
+    assert_callers(stacks, "sorting::tally::Words::count", f"({MAIN}|{THREAD});.*;sorting::work")
+
+
+GOROUTINE = "runtime.goexit;runtime.main;main.main"
+
+
+@pytest.mark.parametrize("flags", [["-ldflags=-s -w"], ["-buildmode=pie"]], ids=str)
+def test_go_is_whole_on_goroutines_and_the_system_stack(profctl, flags):
+    stacks = sample(profctl, build_go("stacks/go/goroutines.go", *flags), "all", 200)
+    assert_whole(stacks, 0.995)
+    whole = holding(stacks, r"^[^[]")
+    for function in ["main.compute", "main.allocate", "main.readClock", "main.callKernel"]:
+        assert_callers(whole, function, f"{GOROUTINE};main.repeat", at_least=5)
+    assert holding(whole, "main.compute;main.inlined")
+    assert holding(whole, "main.readClock;time.Now;.*_clock_gettime")
+    assert holding(whole, "main.allocate;.*;runtime.systemstack;")
+    assert holding(whole, "main.recurse;runtime.morestack;runtime.newstack")
+
+
+def test_go_and_c_that_call_each_other_are_one_stack(profctl):
+    stacks = sample(profctl, build_go("stacks/go/callbacks.go"), 400)
+    into_c = r"main._Cfunc_\w+;runtime.cgocall;runtime.asmcgocall;(_cgo_\w+;)?"
+    middle = f"{GOROUTINE};{into_c}c_outer;goMiddle;crosscall2;runtime.cgocallback;.*;main.goMiddle"
+    whole = holding(stacks, r"^[^[]")
+    assert_callers(whole, "main.goLeaf", middle)
+    assert_callers(whole, "c_inner", f"{middle};{into_c}".replace(";(_cgo_\\w+;)?", "(;_cgo_\\w+)?"))
+    assert_whole(stacks, 0.99)
+
+
+def test_a_sleeping_thread_on_a_signal_stack_is_whole(profctl, spawn):
+    process = spawn(build("stacks/situations"), "signal_stack_sleep")
+    process.read_line()
+    recording = profctl.record(options=["--pid", process.pid, "--duration", "200ms"])
+    [row] = recording.query("SELECT DISTINCT stack FROM waits WHERE stack LIKE '%pause%'")
+    assert re.match(f"{MAIN};signal_stack_sleep;.*;sleeping_handler;", row.stack)
+    assert TRUNCATED not in row.stack

@@ -1,0 +1,16 @@
+// A library. Each build names its busy function with -DWORK=NAME.
+#include "tests/workloads/stacks/spin.h"
+
+#ifndef WORK
+#define WORK work
+#endif
+
+static NOINLINE void WORK(void)
+{
+	SPIN();
+}
+
+void plugin_run(void)
+{
+	WORK();
+}
