@@ -97,12 +97,12 @@ static bool read_fde(const struct cfi_table *table, const Dwarf_FDE *fde, struct
 	return !body.failed;
 }
 
-bool cfi_table_entry(const struct cfi_table *table, const struct cfi_function *function,
+bool cfi_table_entry(const struct cfi_table *table, const struct range *function,
 		     struct cfi_entry *entry_ret)
 {
 	Dwarf_Off next;
 	Dwarf_CFI_Entry split;
-	return split_entry(table, function->offset, SECTION_MAX_BYTES, &next, &split) == 0 &&
+	return split_entry(table, function->value, SECTION_MAX_BYTES, &next, &split) == 0 &&
 	       read_cie(table, split.fde.CIE_pointer, entry_ret) &&
 	       read_fde(table, &split.fde, entry_ret);
 }
@@ -118,12 +118,6 @@ static bool is_linked(const struct elf_layout *layout, const struct cfi_entry *e
 	return false;
 }
 
-static int compare_functions(const void *left, const void *right)
-{
-	const struct cfi_function *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
-}
-
 // Not every file has the index in .eh_frame_hdr, and it lacks the sizes that show what code is
 // left without rules.
 static void build_index(struct cfi_table *table, const struct elf_layout *layout)
@@ -131,7 +125,7 @@ static void build_index(struct cfi_table *table, const struct elf_layout *layout
 	struct cfi_entry entry;
 	Dwarf_Off cie_offset = (Dwarf_Off)-1;
 	bool cie_is_sound = false;
-	for (Dwarf_Off offset = 0, next = 0; table->functions.count < FUNCTIONS_MAX;
+	for (Dwarf_Off offset = 0, next = 0; table->functions.ranges.count < FUNCTIONS_MAX;
 	     offset = next) {
 		Dwarf_CFI_Entry split;
 		int status = split_entry(table, offset, SECTION_MAX_BYTES, &next, &split);
@@ -144,15 +138,14 @@ static void build_index(struct cfi_table *table, const struct elf_layout *layout
 			cie_is_sound = read_cie(table, cie_offset, &entry);
 		}
 		if (cie_is_sound && read_fde(table, &split.fde, &entry) &&
-		    is_linked(layout, &entry) &&
-		    ARRAY_PUSH(&table->functions,
-			       (struct cfi_function){ entry.start, entry.size, offset }) < 0)
-			break;
+		    is_linked(layout, &entry))
+			range_table_add(&table->functions,
+					(struct range){ .start = entry.start,
+							.end = entry.start + entry.size,
+							.value = offset });
 	}
-	if (table->functions.count)
-		qsort(table->functions.items, table->functions.count, sizeof(struct cfi_function),
-		      compare_functions);
-	else
+	range_table_sort(&table->functions);
+	if (!table->functions.ranges.count)
 		cfi_table_deinit(table);
 }
 
@@ -177,26 +170,11 @@ void cfi_table_load(struct cfi_table *table, struct elf_file *file, enum cfi_kin
 void cfi_table_deinit(struct cfi_table *table)
 {
 	bytes_free(&table->section);
-	free(table->functions.items);
+	range_table_deinit(&table->functions);
 	*table = (struct cfi_table){ 0 };
 }
 
 size_t cfi_table_memory(const struct cfi_table *table)
 {
-	return table->section.size + table->functions.capacity * sizeof(struct cfi_function);
-}
-
-static int compare_address(const void *key, const void *element)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct cfi_function *function = element;
-	return address < function->start ? -1 : address - function->start >= function->size;
-}
-
-const struct cfi_function *cfi_table_find(const struct cfi_table *table, uint64_t address)
-{
-	if (!table->functions.count)
-		return NULL;
-	return bsearch(&address, table->functions.items, table->functions.count,
-		       sizeof(struct cfi_function), compare_address);
+	return table->section.size + table->functions.ranges.capacity * sizeof(struct range);
 }

@@ -1,21 +1,14 @@
 // A file's call frame information, .eh_frame or .debug_frame, in memory and indexed by address.
 #pragma once
 
-#include "base/array.h"
 #include "base/cursor.h"
 #include "base/elf_file.h"
+#include "base/range_table.h"
 
 enum cfi_kind {
 	CFI_EH_FRAME,
 	CFI_DEBUG_FRAME,
 	CFI_KINDS
-};
-
-// The code that one FDE describes.
-struct cfi_function {
-	uint64_t start;
-	uint32_t size;
-	uint32_t offset; // of the FDE, in the section
 };
 
 // A zeroed table is empty.
@@ -24,7 +17,7 @@ struct cfi_table {
 	uint64_t section_address;
 	enum cfi_kind kind;
 	bool is_64_bit;
-	ARRAY(struct cfi_function) functions; // by start
+	struct range_table functions; // each with its FDE's offset in the section
 };
 
 // An FDE and its CIE, decoded as far as their instructions.
@@ -42,9 +35,7 @@ void cfi_table_load(struct cfi_table *table, struct elf_file *file, enum cfi_kin
 void cfi_table_deinit(struct cfi_table *table);
 size_t cfi_table_memory(const struct cfi_table *table);
 
-// Returns the function that holds `address`, or NULL.
-const struct cfi_function *cfi_table_find(const struct cfi_table *table, uint64_t address);
-bool cfi_table_entry(const struct cfi_table *table, const struct cfi_function *function,
+bool cfi_table_entry(const struct cfi_table *table, const struct range *function,
 		     struct cfi_entry *entry_ret);
 
 // Reads an address with a DW_EH_PE_* encoding from within the section.

@@ -6,9 +6,9 @@
 
 #include "base/id_map.h"
 #include "base/macros.h"
+#include "base/range_table.h"
 #include "client/symbols/dwarf_image.h"
 #include "client/symbols/names.h"
-#include "client/symbols/range_table.h"
 
 #define DEPTH_MAX 256
 

@@ -37,11 +37,7 @@ static void load_bounds(struct range_table *bounds, struct elf_file *file, enum 
 {
 	AUTO(cfi_table_deinit) struct cfi_table table = { 0 };
 	cfi_table_load(&table, file, kind);
-	for (size_t i = 0; i < table.functions.count; i++) {
-		const struct cfi_function *function = &table.functions.items[i];
-		range_table_add(bounds, (struct range){ .start = function->start,
-							.end = function->start + function->size });
-	}
+	range_table_add_all(bounds, &table.functions);
 }
 
 struct elf_symbols *elf_symbols_create(struct debug_files *debug_files,

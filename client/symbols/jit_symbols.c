@@ -117,7 +117,7 @@ static bool poll_files(struct jit_symbols *jit, bool is_last)
 	int64_t now = clock_now_ns();
 	if (has_map &&
 	    (is_last || status.st_size != jit->map_status.st_size ||
-	     memcmp(&status.st_mtim, &jit->map_status.st_mtim, sizeof(status.st_mtim)))) {
+	     memcmp(&status.st_mtim, &jit->map_status.st_mtim, sizeof(status.st_mtim)) != 0)) {
 		jit->map_status = status;
 		int64_t time = CLAMP(write_time(&status), jit->poll_time, now);
 		changed = perf_map_read(&jit->map, time, is_last);

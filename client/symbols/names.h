@@ -1,7 +1,7 @@
 // Turns the names that linkers know into the ones that programmers know.
 #pragma once
 
-#include "client/symbols/range_table.h"
+#include "base/range_table.h"
 
 // The value of a range that is a symbol: which of several names for one address to show.
 enum name_rank {

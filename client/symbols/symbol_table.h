@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/elf_file.h"
-#include "client/symbols/range_table.h"
+#include "base/range_table.h"
 
 // A range's value is an enum name_rank. A zeroed table is empty.
 struct symbol_table {

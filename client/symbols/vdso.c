@@ -26,7 +26,7 @@ void vdso_name_bodies(struct elf_file *file, struct range_table *functions,
 	const struct elf_section *text = elf_file_section(file, ".text");
 	AUTO(bytes_free) struct bytes code = elf_file_read(file, text);
 	AUTO(range_table_deinit) struct range_table bodies = { 0 };
-	range_table_floor(functions, 0); // Sorts them, so that the searches below move nothing.
+	range_table_sort(functions); // now, so that the searches below move nothing
 	for (size_t i = 0; text && i < functions->ranges.count; i++) {
 		struct range thunk = functions->ranges.items[i];
 		uint64_t size = thunk.end - thunk.start, end = thunk.end - text->address;
@@ -40,6 +40,5 @@ void vdso_name_bodies(struct elf_file *file, struct range_table *functions,
 		thunk.end = body->end;
 		range_table_add(&bodies, thunk);
 	}
-	for (size_t i = 0; i < bodies.ranges.count; i++)
-		range_table_add(functions, bodies.ranges.items[i]);
+	range_table_add_all(functions, &bodies);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/elf_file.h"
-#include "client/symbols/range_table.h"
+#include "base/range_table.h"
 
 // Adds each such body to `functions`, under the name of the function that jumps to it.
 void vdso_name_bodies(struct elf_file *file, struct range_table *functions,

@@ -1,4 +1,6 @@
 // Go's pclntab, in each layout, through the symbolizer and the unwinder.
+#include <string.h>
+
 #include "client/symbols/go_frames.h"
 #include "kernel-bridge/linux/unwind/go_rules.h"
 

@@ -32,8 +32,7 @@ static void run_instructions(const uint8_t *data, size_t size, bool is_64_bit)
 	memcpy(table.section.data + sizeof(head) + 1, data, size);
 	struct frame_rule rule;
 	size_t work = 0;
-	cfi_program_run(&table, &(struct cfi_function){ .size = 256, .offset = 20 }, 200, &work,
-			&rule);
+	cfi_program_run(&table, &(struct range){ .end = 256, .value = 20 }, 200, &work, &rule);
 	if (!size && rule.kind != FRAME_ORDINARY)
 		abort();
 	apply(&rule);

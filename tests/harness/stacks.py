@@ -10,8 +10,10 @@ TRUNCATED = "[truncated]"
 def user_stacks(recording, where="1"):
     """Outermost frame first, without kernel frames. A sample with no user frame is left out."""
     stacks = Counter()
-    for row in recording.query(f"SELECT stack, count(*) AS n FROM samples WHERE {where} GROUP BY 1"):
-        stacks[tuple(frame for frame in row.stack.split(";") if not frame.endswith("_[k]"))] += row.n
+    rows = recording.query(f"SELECT stack, count(*) AS n FROM samples WHERE {where} GROUP BY 1")
+    for row in rows:
+        frames = row.stack.split(";") if row.stack else []
+        stacks[tuple(frame for frame in frames if not frame.endswith("_[k]"))] += row.n
     del stacks[()]
     return stacks
 

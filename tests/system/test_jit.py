@@ -54,7 +54,7 @@ def test_node_has_javascript_names_between_native_frames(profctl, option):
 
 def run_java(profctl, tmp_path, *options):
     classes = tmp_path / "classes"
-    output_of(need_tool("javac"), "-J-XX:-UsePerfData", "-d", classes, SOURCES / "stacks/Nested.java")
+    output_of(need_tool("javac"), "-d", classes, SOURCES / "stacks/Nested.java")
     recording = profctl.record(
         need_tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
         "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 700,

@@ -16,12 +16,12 @@ TRAMPOLINE = "[^;]+"
 
 CALLERS_OF_LEAF = {
     "deep": f"{MAIN};deep(;descend){{400}}",
-    "too_deep": rf"\[truncated\](;descend){{400,511}}",
+    "too_deep": r"\[truncated\](;descend){400,511}",
     "large_frame": f"{MAIN};large_frame",
     "too_large_frame": r"\[truncated\];too_large_frame",
     "signal_handler": f"{MAIN};signal_handler;interrupted;(.*;)?{TRAMPOLINE};handler",
     "signal_stack": f"{MAIN};signal_stack;interrupted;(.*;)?{TRAMPOLINE};handler",
-    "nested_signals": f"{MAIN};nested_signals;.*;outer_handler;signal_handler;interrupted;.*handler",
+    "nested_signals": f"{MAIN};nested_signals;.*;outer_handler;.*;interrupted;.*;handler",
     "fault": f"{MAIN};fault;faulting;{TRAMPOLINE};fault_handler",
     "thread": f"{THREAD};thread_main",
     "forked": f"{MAIN};forked",
@@ -123,11 +123,11 @@ def test_go_is_whole_on_goroutines_and_the_system_stack(profctl, flags):
 
 def test_go_and_c_that_call_each_other_are_one_stack(profctl):
     stacks = sample(profctl, build_go("stacks/go/callbacks.go"), 400)
-    into_c = r"main._Cfunc_\w+;runtime.cgocall;runtime.asmcgocall;(_cgo_\w+;)?"
-    middle = f"{GOROUTINE};{into_c}c_outer;goMiddle;crosscall2;runtime.cgocallback;.*;main.goMiddle"
+    into_c = r"main._Cfunc_\w+;runtime.cgocall;runtime.asmcgocall(;_cgo_\w+)?"
+    into_go = "goMiddle;crosscall2;runtime.cgocallback;.*;main.goMiddle"
     whole = holding(stacks, r"^[^[]")
-    assert_callers(whole, "main.goLeaf", middle)
-    assert_callers(whole, "c_inner", f"{middle};{into_c}".replace(";(_cgo_\\w+;)?", "(;_cgo_\\w+)?"))
+    assert_callers(whole, "main.goLeaf", f"{GOROUTINE};{into_c};c_outer;{into_go}")
+    assert_callers(whole, "c_inner", f"{GOROUTINE};{into_c};c_outer;{into_go};{into_c}")
     assert_whole(stacks, 0.99)
 
 

@@ -24,27 +24,36 @@ static void keep(struct bare_code *code, struct elf_file *file, const struct elf
 		code->runs.items[code->runs.count++] = (struct bare_run){ start, bytes };
 }
 
-static int compare_ranges(const void *left, const void *right)
+// Some linkers put read-only data in the executable segment. Its sections tell the two apart.
+static struct range code_in(const struct elf_file *file, const struct elf_segment *segment)
 {
-	const struct address_range *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
+	struct range whole = { segment->address, segment->address + segment->file_size };
+	struct range code = { .start = UINT64_MAX };
+	for (size_t i = 0; i < file->sections.count; i++) {
+		const struct elf_section *section = &file->sections.items[i];
+		if (section->flags & SHF_EXECINSTR &&
+		    section->address - whole.start < segment->file_size) {
+			code.start = MIN(code.start, section->address);
+			code.end = MAX(code.end, MIN(section->address + section->size, whole.end));
+		}
+	}
+	return code.end ? code : whole;
 }
 
-void bare_code_load(struct bare_code *code, struct elf_file *file, struct address_range *described,
-		    size_t described_count)
+void bare_code_load(struct bare_code *code, struct elf_file *file, struct range_table *described)
 {
-	if (described_count)
-		qsort(described, described_count, sizeof(*described), compare_ranges);
+	range_table_sort(described);
 	for (size_t i = 0; i < file->layout.segment_count; i++) {
 		const struct elf_segment *segment = &file->layout.segments[i];
 		if (!segment->executable)
 			continue;
-		uint64_t at = segment->address, end = at + segment->file_size;
-		for (size_t j = 0; j < described_count && described[j].start < end; j++) {
-			keep(code, file, segment, at, described[j].start);
-			at = MAX(at, described[j].end);
+		struct range rest = code_in(file, segment);
+		for (size_t j = 0; j < described->sorted_count; j++) {
+			const struct range *next = &described->ranges.items[j];
+			keep(code, file, segment, rest.start, MIN(next->start, rest.end));
+			rest.start = MAX(rest.start, next->end);
 		}
-		keep(code, file, segment, at, end);
+		keep(code, file, segment, rest.start, rest.end);
 	}
 }
 

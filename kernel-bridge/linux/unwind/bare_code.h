@@ -4,10 +4,7 @@
 
 #include "base/array.h"
 #include "base/elf_file.h"
-
-struct address_range {
-	uint64_t start, end;
-};
+#include "base/range_table.h"
 
 struct bare_run {
 	uint64_t address;
@@ -21,8 +18,7 @@ struct bare_code {
 };
 
 // Reads what the executable segments hold outside `described`, up to a limit. Sorts `described`.
-void bare_code_load(struct bare_code *code, struct elf_file *file, struct address_range *described,
-		    size_t described_count);
+void bare_code_load(struct bare_code *code, struct elf_file *file, struct range_table *described);
 void bare_code_deinit(struct bare_code *code);
 
 // Returns the run that holds `address`, or NULL.

@@ -198,8 +198,8 @@ static void make_rule(const struct program *program, struct frame_rule *rule)
 			frame_rule_restore(rule, number, row->registers[number]);
 }
 
-void cfi_program_run(const struct cfi_table *table, const struct cfi_function *function,
-		     uint64_t address, size_t *work, struct frame_rule *rule_ret)
+void cfi_program_run(const struct cfi_table *table, const struct range *function, uint64_t address,
+		     size_t *work, struct frame_rule *rule_ret)
 {
 	struct row remembered[REMEMBERED_ROWS_MAX];
 	struct program program = { .table = table,

@@ -7,5 +7,5 @@
 
 // Gives the rule at `address` in `function`; FRAME_UNKNOWN if its instructions are damaged.
 // The rule points into the table. Adds the instructions that it ran to *work.
-void cfi_program_run(const struct cfi_table *table, const struct cfi_function *function,
-		     uint64_t address, size_t *work, struct frame_rule *rule_ret);
+void cfi_program_run(const struct cfi_table *table, const struct range *function, uint64_t address,
+		     size_t *work, struct frame_rule *rule_ret);

@@ -13,8 +13,6 @@
 #define CACHED_RULES_MAX (64 * KIB)
 #define DEBUG_DIRECTORY "/usr/lib/debug/.build-id"
 
-typedef ARRAY(struct address_range) range_list;
-
 struct unwind_rules {
 	struct id_map cache; // to struct frame_rule, cut to its size
 	size_t cached_bytes;
@@ -50,27 +48,20 @@ static void load_tables(struct unwind_rules *rules, struct elf_file *file)
 	if (rules->go.version != GO_NONE)
 		return;
 	cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
-	if (!rules->tables[CFI_DEBUG_FRAME].functions.count)
+	if (!rules->tables[CFI_DEBUG_FRAME].functions.ranges.count)
 		load_from_debug_file(rules);
 }
 
-// Code that is left out for lack of memory is merely kept as if it had no rules.
-static void list_described_code(const struct unwind_rules *rules, range_list *described)
+static void load_bare_code(struct unwind_rules *rules, struct elf_file *file)
 {
-	for (size_t kind = 0; kind < CFI_KINDS; kind++) {
-		for (size_t i = 0; i < rules->tables[kind].functions.count; i++) {
-			const struct cfi_function *function =
-				&rules->tables[kind].functions.items[i];
-			(void)ARRAY_PUSH(described, (struct address_range){
-							    function->start,
-							    function->start + function->size });
-		}
-	}
+	AUTO(range_table_deinit) struct range_table described = { 0 };
+	for (size_t kind = 0; kind < CFI_KINDS; kind++)
+		range_table_add_all(&described, &rules->tables[kind].functions);
 	struct go_function function;
 	for (uint64_t i = 0; i < rules->go.function_count; i++)
 		if (go_table_function(&rules->go, i, &function) && go_rules_cover(&function))
-			(void)ARRAY_PUSH(described,
-					 (struct address_range){ function.entry, function.end });
+			range_table_add(&described, (struct range){ function.entry, function.end });
+	bare_code_load(&rules->bare_code, file, &described);
 }
 
 struct unwind_rules *unwind_rules_load(int fd)
@@ -84,9 +75,7 @@ struct unwind_rules *unwind_rules_load(int fd)
 	if (layout->machine != (layout->is_64_bit ? ARCH_MACHINE : ARCH_MACHINE_32))
 		return rules;
 	load_tables(rules, file);
-	AUTO(array_cleanup) range_list described = { 0 };
-	list_described_code(rules, &described);
-	bare_code_load(&rules->bare_code, file, described.items, described.count);
+	load_bare_code(rules, file);
 	return rules;
 }
 
@@ -119,8 +108,8 @@ size_t unwind_rules_memory(const struct unwind_rules *rules)
 	       rules->bare_code.size + rules->bare_code.runs.capacity * sizeof(struct bare_run);
 }
 
-static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool after_call,
-		      size_t *work, struct frame_rule *rule_ret)
+static void make_rule(struct unwind_rules *rules, uint64_t offset, bool after_call, size_t *work,
+		      struct frame_rule *rule_ret)
 {
 	// A call can be the last instruction of its function, so look within the call.
 	uint64_t address;
@@ -131,9 +120,8 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 
 	if (go_rules_find(&rules->go, next, after_call, rule_ret))
 		return;
-	for (const struct cfi_table *table = rules->tables; table < rules->tables + CFI_KINDS;
-	     table++) {
-		const struct cfi_function *function = cfi_table_find(table, address);
+	for (struct cfi_table *table = rules->tables; table < rules->tables + CFI_KINDS; table++) {
+		const struct range *function = range_table_find(&table->functions, address);
 		if (function) {
 			cfi_program_run(table, function, address, work, rule_ret);
 			return;
@@ -148,7 +136,7 @@ static void make_rule(const struct unwind_rules *rules, uint64_t offset, bool af
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
 		infer_rule(&request, work, rule_ret);
-	} else if (after_call && cfi_table_find(&rules->tables[CFI_EH_FRAME], next)) {
+	} else if (after_call && range_table_find(&rules->tables[CFI_EH_FRAME].functions, next)) {
 		// A function's start, with only padding before it: makecontext() put it there as
 		// the return address of a fibre's first function.
 		frame_rule_init(rule_ret, FRAME_OUTERMOST, FRAME_NOT_CALLED);

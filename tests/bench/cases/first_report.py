@@ -34,8 +34,8 @@ def run(bench):
     with Daemon() as daemon:
         profctl = Profctl(bench.directory, daemon)
         for title, command, must, goal in [("clang, with 170 MB of libraries", clang, 1 / 2, None),
-                                           ("a build of base/ and protocol/", make, 1 / 10, 1 / 30)]:
+                                           ("a parallel build", make, 1 / 10, 1 / 30)]:
             results = compare(bench, profctl, command)
-            for figure, what in [("since_end_ms", "from its end"), ("report_ms", "the report alone")]:
+            for figure, what in [("since_end_ms", "from its end"), ("report_ms", "report alone")]:
                 bench.compare(f"{title}: {what}", "ms", results["ours"][figure],
                               results["perf"][figure], must=must, goal=goal)

@@ -1,4 +1,4 @@
-#include "client/symbols/range_table.h"
+#include "base/range_table.h"
 
 #include <string.h>
 
@@ -20,6 +20,13 @@ void range_table_add(struct range_table *table, struct range range)
 	(void)ARRAY_PUSH(&table->ranges, range);
 }
 
+void range_table_add_all(struct range_table *table, const struct range_table *other)
+{
+	(void)ARRAY_RESERVE(&table->ranges, table->ranges.count + other->ranges.count);
+	for (size_t i = 0; i < other->ranges.count; i++)
+		range_table_add(table, other->ranges.items[i]);
+}
+
 static void sort_by_digit(const struct range *from, struct range *to, size_t count, unsigned shift)
 {
 	size_t places[DIGIT_MASK + 2] = { 0 };
@@ -32,9 +39,11 @@ static void sort_by_digit(const struct range *from, struct range *to, size_t cou
 }
 
 // A radix sort: with qsort(), sorting is most of the time that a large library takes to load.
-static void sort_ranges(struct range_table *table)
+void range_table_sort(struct range_table *table)
 {
 	size_t count = table->ranges.count;
+	if (table->sorted_count == count)
+		return;
 	uint64_t varying_bits = 0;
 	bool in_order = true;
 	for (size_t i = 1; i < count; i++) {
@@ -61,8 +70,7 @@ static void sort_ranges(struct range_table *table)
 
 const struct range *range_table_floor(struct range_table *table, uint64_t address)
 {
-	if (table->sorted_count != table->ranges.count)
-		sort_ranges(table);
+	range_table_sort(table);
 	size_t low = 0, high = table->sorted_count;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;

@@ -22,6 +22,10 @@ void range_table_deinit(struct range_table *table);
 
 // Leaves out a range that there is no memory for: that costs only its name.
 void range_table_add(struct range_table *table, struct range range);
+void range_table_add_all(struct range_table *table, const struct range_table *other);
+
+// Orders the ranges by their starts. Searches do this themselves.
+void range_table_sort(struct range_table *table);
 
 // Gives the range that starts last at or before `address`, wherever it ends, or NULL. Ranges with
 // the same start come just before it, in the order in which they were added.
