@@ -31,5 +31,8 @@ uint64_t platform_peak_resident_bytes(void);
 // The CPU time that a process has used, or 0 if it cannot be read.
 int64_t platform_cpu_ns(pid_t pid);
 
+// Gives the absolute path of the running program.
+int platform_program_path(char *path, size_t size);
+
 // Closes every descriptor from `first` on.
 void platform_close_from(int first);

@@ -90,3 +90,12 @@ void platform_close_from(int first)
 {
 	closefrom(first);
 }
+
+int platform_program_path(char *path, size_t size)
+{
+	ssize_t length = readlink("/proc/self/exe", path, size - 1);
+	if (length < 0)
+		return -errno;
+	path[length] = '\0';
+	return 0;
+}

@@ -87,6 +87,7 @@ struct event {
 		uint32_t loss; // a row of the model's losses
 
 		// These last as long as the batch. The ids and times inside snapshots are not used.
+		const void *detail; // any of the three
 		const struct io_request *io;
 		const struct profilerd_thread_snapshot *thread_snapshot;
 		struct {

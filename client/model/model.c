@@ -392,8 +392,8 @@ uint32_t model_find_serial(struct model *model, enum model_table table, uint64_t
 
 void model_set_info(struct model *model, struct capture_info info)
 {
-	const char **strings[] = { &info.scope, &info.command, &info.host, &info.system,
-				   &info.machine };
+	const char **strings[] = { &info.failure, &info.scope,	&info.command,
+				   &info.host,	  &info.system, &info.machine };
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
 		*strings[i] = model_intern_string(model, *strings[i]);
 	model->info = info;

@@ -118,7 +118,9 @@ struct capture_info {
 	int32_t exit_status; // COMMAND's, as a shell gives it; else -1
 	int32_t recorder_pid;
 	int64_t recorder_cpu_ns; // used by the recorder and, meanwhile, by the daemon
+	bool flight_recorder; // its old events expire
 	bool finished; // false while it is being written, and after its recorder was killed
+	const char *failure; // why its recorder had to stop early; else ""
 	const char *scope; // "system", "pid 12 and descendants"
 	const char *command; // "" without one
 	const char *host, *system, *machine; // "db1", "Linux 6.1.0", "x86_64"

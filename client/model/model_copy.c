@@ -86,7 +86,7 @@ static uint32_t prerequisite(const struct model_copy *copy, enum model_table tab
 	if (table == MODEL_STACKS) {
 		links[0] = copy->from->stacks.items[id].caller;
 	} else if (table == MODEL_TEAMS) {
-		links[0] = copy->from->teams.items[id].previous;
+		links[0] = copy->drops_history ? 0 : copy->from->teams.items[id].previous;
 		links[1] = copy->from->teams.items[id].parent;
 	}
 	for (size_t i = 0; i < 2; i++)

@@ -9,6 +9,7 @@ struct model_copy {
 	const struct model *from; // not read for rows that have been copied
 	struct model *to;
 	bool from_is_older; // A team or thread that `to` already has then stays as it is.
+	bool drops_history; // Teams lose their links to the programs before their execs.
 
 	ARRAY(uint32_t) ids[MODEL_TABLE_COUNT];
 };

@@ -10,12 +10,25 @@
 // In the order of `profctl --help`. X(name) stands for `const struct command name_command`.
 // clang-format off
 #define COMMANDS(X) \
+	X(record) \
+	X(start) \
+	X(stop) \
+	X(dump) \
+	X(report) \
+	X(why) \
+	X(stat) \
+	X(diff) \
+	X(query) \
+	X(tail) \
 	X(status) \
 	// Keep this line last.
 // clang-format on
 
 // Returned in place of a negative errno, it makes profctl exit with 2 and point to --help.
 #define WRONG_USAGE (-10000)
+// The same for a COMMAND that could not be run. profctl then exits as a shell would.
+#define COMMAND_NOT_EXECUTABLE (-10126)
+#define COMMAND_NOT_FOUND (-10127)
 #define error_usage(err, ...) error_set(err, WRONG_USAGE, __VA_ARGS__)
 
 enum option_type {
@@ -61,6 +74,7 @@ struct invocation {
 	int64_t frequency_hz;
 	int64_t duration_ns;
 	bool whole_system;
+	int64_t buffer_bytes, stack_depth, snapshot_interval_ns;
 
 	const char *since, *until;
 	text_list threads;

@@ -78,6 +78,8 @@ int main(int argc, char **argv)
 		return result;
 
 	command_print_error(&err);
+	if (result == COMMAND_NOT_EXECUTABLE || result == COMMAND_NOT_FOUND)
+		return result == COMMAND_NOT_FOUND ? 127 : 126;
 	if (result != WRONG_USAGE)
 		return EXIT_FAILURE;
 	fprintf(stderr, "  see profctl %s%s--help\n", command ? command->name : "",

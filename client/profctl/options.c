@@ -46,6 +46,12 @@ static void gather_options(const struct command *command, struct invocation *to,
 			"stop after this long, such as 30s" } },
 		{ TAKES_CAPTURE, { "all", 'a', OPTION_FLAG, &to->whole_system, NULL,
 			"the whole system, also with a COMMAND" } },
+		{ TAKES_CAPTURE, { "buffer-size", 0, OPTION_SIZE, &to->buffer_bytes, "SIZE",
+			"the ring between the daemon and profctl (default 16M)" } },
+		{ TAKES_CAPTURE, { "stack-depth", 0, OPTION_COUNT, &to->stack_depth, "N",
+			"the most frames in a stack (default 512, at most 4096)" } },
+		{ TAKES_CAPTURE, { "snapshot-every", 0, OPTION_DURATION, &to->snapshot_interval_ns,
+			"TIME", "with the flag snapshots (default 1s)" } },
 		{ TAKES_SELECTION, { "since", 0, OPTION_TEXT, &to->since, "T",
 			"12.5s from the start, -5m from the end, 03:12, or RFC 3339" } },
 		{ TAKES_SELECTION, { "until", 0, OPTION_TEXT, &to->until, "T",
@@ -247,7 +253,7 @@ void options_print_help(const struct command *command, FILE *out)
 		char letter[] = { '-', option->letter, ',', 0 }, form[64];
 		snprintf(form, sizeof(form), "%3s --%s %s", option->letter ? letter : "",
 			 option->name, option->value_name ?: "");
-		fprintf(out, "  %-23s %s\n", form, option->help);
+		fprintf(out, "  %-25s %s\n", form, option->help);
 	}
 
 	fputs("\nExamples:\n", out);

@@ -50,11 +50,13 @@ static int renew(struct live *live, struct pass *pass, struct periods *periods, 
 {
 	pass_cut(pass, time);
 	periods_save(periods);
-	int result = live_renew(live, err);
+	struct event_batch present;
+	int result = live_renew(live, &present, err);
 	if (result < 0)
-		return result == -EAGAIN ? 0 : result;
+		return result;
 	pass_restart(pass, live_model(live));
 	periods_restart(periods);
+	pass_feed(pass, &present);
 	return 0;
 }
 
@@ -75,7 +77,8 @@ static int follow_capture(struct capture *capture, struct selection *selection,
 	for (; result > 0 && stat->result == 0;
 	     result = capture_read(capture, batch.count ? 0 : LIVE_POLL_MS, &batch, err)) {
 		pass_feed(&pass, &batch);
-		if (batch.count || rows_in(pass.model) < 2 * rows_kept + ROWS_BEFORE_RENEWAL)
+		if (rows_in(pass.model) < 2 * rows_kept + ROWS_BEFORE_RENEWAL ||
+		    !live_can_renew(live))
 			continue;
 		result = renew(live, &pass, &stat->periods, batch.time, err);
 		if (result < 0)

@@ -1,13 +1,29 @@
 // Creates recordings and exports safely: mode 0600, owned by the user who ran sudo, and never
 // through a symbolic link. A previous file is kept as PATH.old, unless it is being written.
+//
+// Closing any descriptor of a file drops the process's SQLite locks on it. So call these only for
+// files that the process does not have open in SQLite, and close a claim after the database.
 #pragma once
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "base/error.h"
 
 // Leaves an empty regular file at `path`. Refuses a device or FIFO.
 int output_file_create(const char *path, struct error *err);
+
+// The same, and returns a descriptor: the file counts as being written until that is closed.
+int output_file_claim_new(const char *path, struct error *err);
+
+// Claims a file as it is. Returns -ENOENT if there is none.
+int output_file_claim(const char *path, struct error *err);
+
+bool output_file_is_claimed(const char *path);
+int output_file_wait_until_free(const char *path, struct error *err);
+
+// Returns an absolute path without links in its folders, for the caller to free; NULL on failure.
+char *output_path_resolve(const char *path, struct error *err);
 
 // For an export. Writes into a device or FIFO, and to stdout if `path` is NULL or "-".
 int output_stream_open(const char *path, FILE **stream_ret, struct error *err);

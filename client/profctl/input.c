@@ -1,0 +1,112 @@
+#include "client/profctl/input.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "client/profctl/daemon_link.h"
+#include "client/store/output_file.h"
+#include "client/text/terminal.h"
+
+#define THREADS_LISTED 8
+
+// A file of that name wins over a running recording. The caller frees the path.
+static int find_path(const struct invocation *invocation, const char *name, char **path_ret,
+		     struct error *err)
+{
+	const char *path = name ?: DEFAULT_RECORDING;
+	AUTO(connection_cleanup) struct profilerd *connection = NULL;
+	struct stat status;
+	bool exists = stat(path, &status) == 0;
+	if (name && !strchr(name, '/') && !(exists && S_ISREG(status.st_mode))) {
+		const struct profilerd_subscription *running;
+		if (daemon_find_recording(invocation->socket_path, name, &connection, &running,
+					  err) == 0)
+			path = running->label;
+		else if (!exists)
+			return error_set(
+				err, -ENOENT,
+				"there is no file %s, and no running recording of that name", name);
+	} else if (!name && !exists) {
+		return error_set(err, -ENOENT,
+				 "there is no " DEFAULT_RECORDING " here\n"
+				 "  name a recording, or make one: profctl record -- COMMAND");
+	}
+	return (*path_ret = strdup(path)) ? 0 : error_no_memory(err);
+}
+
+static int check_threads(const struct recording *recording, const struct selection *selection,
+			 struct error *err)
+{
+	const struct model *model = recording_model(recording);
+	char listed[500] = "";
+	size_t count = 0;
+	for (uint32_t id = 1; id < model->threads.count; id++) {
+		const struct thread *thread = &model->threads.items[id];
+		if (thread_is_stand_in(thread) || thread->start_time > selection->until ||
+		    thread->end_time < selection->since)
+			continue;
+		if (selection_has_thread(selection, model, id))
+			return 0;
+		size_t used = strlen(listed);
+		if (count++ < THREADS_LISTED)
+			snprintf(listed + used, sizeof(listed) - used, "%s%s %d",
+				 used ? ", " : ": ", thread->name, thread->tid);
+	}
+	return error_set(err, -ENOENT,
+			 "no thread in %s matches the selection\n  it has %zu in that time%s%s",
+			 recording_path(recording), count, listed,
+			 count > THREADS_LISTED ? ", and others" : "");
+}
+
+static void warn_if_incomplete(const struct recording *recording, bool is_running)
+{
+	const struct capture_info *info = &recording_model(recording)->info;
+	const char *path = recording_path(recording);
+	if (is_running)
+		terminal_line(stderr, "profctl: %s is unfinished: it is still being recorded",
+			      path);
+	else if (!info->finished)
+		terminal_line(
+			stderr,
+			"profctl: %s is unfinished: its recorder was killed, or it was copied "
+			"while being written",
+			path);
+	else if (*info->failure)
+		terminal_line(stderr, "profctl: %s ended early: %.*s", path,
+			      (int)strcspn(info->failure, "\n"), info->failure);
+}
+
+int input_open(const struct invocation *invocation, const char *name,
+	       struct recording **recording_ret, struct selection *selection_ret, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+	int result = find_path(invocation, name, &path, err);
+	if (result < 0)
+		return result;
+	bool is_running = output_file_is_claimed(path);
+	AUTO(recording_cleanup) struct recording *recording = NULL;
+	if ((result = recording_open(path, &recording, err)) < 0)
+		return result;
+
+	struct selection selection = {
+		.min_duration_ns = invocation->min_duration_ns,
+		.pids = invocation->pids.items,
+		.pid_count = invocation->pids.count,
+		.threads = invocation->threads.items,
+		.thread_count = invocation->threads.count,
+		.cgroup = invocation->cgroup,
+	};
+	result = selection_set_range(&selection, recording_model(recording), invocation->since,
+				     invocation->until, err);
+	if (result == -EINVAL)
+		return WRONG_USAGE;
+	result = result ?: recording_load(recording, selection.since, selection.until, err);
+	if (result == 0 && selection_limits_threads(&selection))
+		result = check_threads(recording, &selection, err);
+	if (result < 0)
+		return result;
+	warn_if_incomplete(recording, is_running);
+	*recording_ret = TAKE_PTR(recording);
+	*selection_ret = selection;
+	return 0;
+}
