@@ -40,6 +40,19 @@ $(BUILD)/objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
+BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -O2 -g -Wall -I. \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -ffile-prefix-map=$(CURDIR)=.
+GENERATED_HEADERS += $(BUILD)/generated/capture.skeleton.h
+
+# Linking drops the DWARF, and keeps the BTF that loading needs.
+$(BUILD)/generated/capture.skeleton.h: kernel-bridge/linux/bpf/capture.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -MMD -MP -MT $@ -MF $@.d -c $< -o $@.debug.o
+	$(BPFTOOL) gen object $@.o $@.debug.o
+	$(BPFTOOL) gen skeleton $@.o name capture_bpf >$@
+$(BUILD)/objects/kernel-bridge/linux/programs.o: $(BUILD)/generated/capture.skeleton.h
+
 # An archive, so that each program takes only the modules that it uses.
 $(BUILD)/common.a: $(COMMON_OBJECTS)
 $(BUILD)/everything.a: $(filter-out %/main.o,$(OBJECTS))

@@ -65,6 +65,20 @@ void id_map_remove(struct id_map *map, uint64_t id)
 	map->count--;
 }
 
+void id_map_remove_if(struct id_map *map, bool (*unwanted)(void *context, void *pointer),
+		      void *context)
+{
+	// From an empty entry on, a removal only shifts entries that are still to come.
+	size_t first = 0;
+	while (first < map->capacity && map->entries[first].number)
+		first++;
+	for (size_t i = 0; i < map->capacity; i++) {
+		struct id_map_entry *entry = &map->entries[(first + i) & (map->capacity - 1)];
+		while (entry->number && unwanted(context, entry->pointer))
+			id_map_remove(map, entry->id);
+	}
+}
+
 struct id_map_entry *id_map_next(const struct id_map *map, struct id_map_entry *previous)
 {
 	for (size_t at = previous ? (size_t)(previous - map->entries) + 1 : 0; at < map->capacity;

@@ -2,6 +2,7 @@
 // and no allocation per entry. A zeroed map is empty. A value of 0 or NULL means "absent".
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,6 +32,9 @@ int id_map_set(struct id_map *map, uint64_t id, void *pointer);
 int id_map_set_number(struct id_map *map, uint64_t id, uint64_t number);
 
 void id_map_remove(struct id_map *map, uint64_t id);
+// Asks `unwanted` once about each entry. It may free the value, but must leave the map alone.
+void id_map_remove_if(struct id_map *map, bool (*unwanted)(void *context, void *pointer),
+		      void *context);
 struct id_map_entry *id_map_next(const struct id_map *map, struct id_map_entry *previous);
 
 // Folds `value` into `hash`, to make one id from several numbers.

@@ -49,6 +49,8 @@ static __always_inline int note_submitter(struct bio *bio)
 		.bytes = bio->bi_iter.bi_size,
 		.device = device_of(bio->bi_bdev->bd_disk),
 		.operation = operation_of(bio->bi_opf),
+		.flushes = !!(bio->bi_opf & REQUEST_FLAG(PREFLUSH)) +
+			   !!(bio->bi_opf & REQUEST_FLAG(FUA)),
 	};
 	// A worker that is not a loop device's, with a write that is neither direct nor metadata.
 	if ((task->flags & (PF_WQ_WORKER | PF_LOCAL_THROTTLE)) == PF_WQ_WORKER &&
@@ -95,8 +97,8 @@ int on_io_issue(__u64 *context)
 	return 0;
 }
 
-static __always_inline int end_operation(struct request *request, enum record_type type, __u32 bytes,
-					 bool failed)
+static __always_inline int end_operation(struct request *request, enum record_type type,
+					 __u32 bytes, bool failed)
 {
 	struct io_record record = {
 		.header.type = type,

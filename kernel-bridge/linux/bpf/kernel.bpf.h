@@ -208,7 +208,9 @@ struct signal_struct {
 	unsigned long maj_flt;
 	unsigned long long sum_sched_runtime;
 };
-enum task_dumpable { TASK_DUMPABLE_OWNER = 1 };
+enum task_dumpable {
+	TASK_DUMPABLE_OWNER = 1
+};
 struct task_exec_state {
 	enum task_dumpable dumpable;
 };
@@ -225,7 +227,7 @@ struct task_struct {
 	struct task_exec_state *exec_state;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
-	__u64 utime, stime, start_time;
+	__u64 utime, stime, start_time, self_exec_id;
 	unsigned long nvcsw, nivcsw, maj_flt, sas_ss_sp, sas_ss_size;
 	const struct cred *real_cred;
 	char comm[16];
@@ -261,7 +263,14 @@ struct request {
 	__u64 __sector;
 	struct bio *bio;
 };
-enum req_flag_bits { __REQ_SYNC, __REQ_META, __REQ_IDLE, __REQ_RAHEAD };
+enum req_flag_bits {
+	__REQ_SYNC,
+	__REQ_META,
+	__REQ_IDLE,
+	__REQ_RAHEAD,
+	__REQ_PREFLUSH,
+	__REQ_FUA
+};
 
 struct bpf_iter_meta {
 	struct seq_file *seq;

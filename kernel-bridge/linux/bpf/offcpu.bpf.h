@@ -24,7 +24,8 @@ __u64 site_credits[CREDIT_SLOTS] = { 0 };
 __u64 thread_credits[CREDIT_SLOTS] = { 0 };
 
 // Hashes the place of the wait, and the nearest stack words that look like return addresses.
-static __always_inline __u32 call_site(struct task_struct *task, struct pt_regs *registers, __u32 syscall)
+static __always_inline __u32 call_site(struct task_struct *task, struct pt_regs *registers,
+				       __u32 syscall)
 {
 	if (!has_user_stack(task))
 		return 0;
@@ -37,7 +38,8 @@ static __always_inline __u32 call_site(struct task_struct *task, struct pt_regs 
 		__u64 word = words[i];
 		__u64 in_library = mask_if_below(word - pc + CODE_NEARBY, 2 * CODE_NEARBY) &
 				   ~mask_if_below(word - sp + STACK_NEARBY, 2 * STACK_NEARBY);
-		callers = 3 * callers + (word & (in_library | mask_if_below(word - code_start, code_size)));
+		callers = 3 * callers +
+			  (word & (in_library | mask_if_below(word - code_start, code_size)));
 	}
 	return mix(0, callers) << 16 | (mix(mix(sp, syscall), pc) & 0xffff);
 }

@@ -106,16 +106,6 @@ static __always_inline bool send_event(struct record *record, __u64 size, enum l
 	return ring && bpf_ringbuf_output(ring, record, size, BPF_RB_NO_WAKEUP) == 0;
 }
 
-// Room to build a long record in. A program can be preempted by another but not by itself, so each
-// has a buffer of its own on each CPU.
-enum scratch_user {
-	SCRATCH_FORK,
-	SCRATCH_EXEC,
-	SCRATCH_MOVE,
-	SCRATCH_SWITCH,
-	SCRATCH_USERS,
-};
-
 struct scratch {
 	union {
 		struct task_record task;

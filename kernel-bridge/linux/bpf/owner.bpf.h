@@ -27,11 +27,13 @@ static __always_inline void read_owner(struct task_owner *owner, struct task_str
 	__u32 uid = cred->uid.val, gid = cred->gid.val;
 	owner->uid = uid;
 	owner->gid = gid;
-	owner->is_private = (uid ^ cred->euid.val) | (uid ^ cred->suid.val) | (gid ^ cred->egid.val) |
-			    (gid ^ cred->sgid.val) | (task->flags & PF_KTHREAD) | !is_dumpable(task);
+	owner->is_private = (uid ^ cred->euid.val) | (uid ^ cred->suid.val) |
+			    (gid ^ cred->egid.val) | (gid ^ cred->sgid.val) |
+			    (task->flags & PF_KTHREAD) | !is_dumpable(task);
 
 	// Capabilities in a user namespace of the user's own give nothing that the user lacks.
 	owner->capabilities = 0;
 	if (cred->user_ns->level == 0 || cred->user_ns->owner.val != uid)
-		bpf_core_read(&owner->capabilities, sizeof(owner->capabilities), &cred->cap_permitted);
+		bpf_core_read(&owner->capabilities, sizeof(owner->capabilities),
+			      &cred->cap_permitted);
 }

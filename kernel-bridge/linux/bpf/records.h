@@ -48,7 +48,8 @@ struct cpu_state {
 	__u64 sched_head;
 	__u64 offcpu_credit;
 	__u64 rang_doorbell; // cleared by the daemon
-	__u64 kernel_padding[5];
+	__u64 was_hotplugged; // cleared by the daemon
+	__u64 kernel_padding[4];
 	__u64 sched_tail;
 	__u64 daemon_padding[7];
 	struct loss losses[LOSS_KINDS];
@@ -58,6 +59,16 @@ enum ring_kind {
 	RING_EVENTS,
 	RING_STACKS,
 	RING_KINDS,
+};
+
+// Room to build a long record in. A program can be preempted by another but not by itself, so each
+// has a buffer of its own on each CPU.
+enum scratch_user {
+	SCRATCH_FORK,
+	SCRATCH_EXEC,
+	SCRATCH_MOVE,
+	SCRATCH_SWITCH,
+	SCRATCH_USERS,
 };
 
 // What a system call's first argument is, and whether the call can deliver a packet.
@@ -132,6 +143,7 @@ enum {
 	TASK_IS_KERNEL = 0x1,
 	TASK_IS_EXITING = 0x2,
 	TASK_DESCRIBES_PROCESS = 0x4, // has the cgroup chain, and but for RECORD_MOVE the arguments
+	TASK_IS_IN_EXEC = 0x8,
 };
 
 struct task_record {
@@ -144,12 +156,15 @@ struct task_record {
 	__s32 exit_status; // as from wait()
 	__u64 start_time;
 	__u64 executable_pages;
+	__u64 code_start; // of the main program
+	__u64 exec_count;
 	__u64 object;
 	struct task_owner owner;
 	__u32 cpu;
 	__u16 syscall;
 	__u8 state, priority;
-	__u32 flags;
+	__u16 flags;
+	__u16 wants; // of this process alone
 	__u16 cgroup_size, args_size;
 	char name[COMM_SIZE];
 	// Then the cgroup chain, leaf first and without the root: each an 8-byte id and a name with
@@ -198,8 +213,18 @@ struct stack_scratch {
 };
 
 // These have the values of their namesakes in profilerd_records.h, which needs the C library.
-enum { IO_READ, IO_WRITE, IO_FLUSH, IO_DISCARD };
-enum { IO_WRITEBACK = 0x1, IO_METADATA = 0x2, IO_READAHEAD = 0x4, IO_SYNC = 0x8 };
+enum {
+	IO_READ,
+	IO_WRITE,
+	IO_FLUSH,
+	IO_DISCARD
+};
+enum {
+	IO_WRITEBACK = 0x1,
+	IO_METADATA = 0x2,
+	IO_READAHEAD = 0x4,
+	IO_SYNC = 0x8
+};
 
 struct io_record {
 	struct record header;
@@ -209,7 +234,8 @@ struct io_record {
 	__u32 device;
 	__u16 operation;
 	__u16 flags;
-	__u16 failed, is_last;
+	__u8 failed, is_last;
+	__u16 flushes; // that a submitted bio asks for, before and after it
 	char device_name[32];
 };
 

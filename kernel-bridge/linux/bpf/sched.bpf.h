@@ -54,8 +54,11 @@ int on_switch(__u64 *context)
 	__u32 kernel_state = ARGUMENT(__u32, 3);
 	bool blocks = !preempted && kernel_state && task->__state;
 	enum task_state state = blocks ? state_of(task, kernel_state) : STATE_RUNNABLE;
-	*record = (struct sched_record){ .task = task->pid, .other = next->pid, .state = state,
-					 .syscall = NO_SYSCALL, .priority = task->normal_prio + 1 };
+	*record = (struct sched_record){ .task = task->pid,
+					 .other = next->pid,
+					 .state = state,
+					 .syscall = NO_SYSCALL,
+					 .priority = task->normal_prio + 1 };
 
 	bool waits = blocks && state != STATE_DEAD && (wants & WANT_SCHED);
 	if (waits && !runs_only_in_kernel(task)) {
@@ -96,7 +99,8 @@ static __always_inline __u32 current_waker(void)
 	const char *run_queue = NULL;
 	bpf_core_read(&run_queue, sizeof(run_queue), &task->se.cfs_rq->rq);
 	__u32 count = preempt_count(task, run_queue + per_cpu_offsets.preempt_count);
-	if ((count & HARDIRQ_OR_NMI) || ((count & SOFTIRQ_SERVING) && !delivers_own_packet(task, run_queue)))
+	if ((count & HARDIRQ_OR_NMI) ||
+	    ((count & SOFTIRQ_SERVING) && !delivers_own_packet(task, run_queue)))
 		return WAKER_INTERRUPT;
 	return task->pid;
 }
@@ -117,8 +121,11 @@ static __always_inline void send_wakeup(struct task_struct *task, __u32 waker)
 	struct sched_record *record = cpu_state ? free_slot(cpu_state, cpu) : NULL;
 	if (!record)
 		return;
-	*record = (struct sched_record){ .time = bpf_ktime_get_ns(), .task = task->pid, .other = waker,
-					 .state = STATE_WOKEN, .priority = task->normal_prio + 1 };
+	*record = (struct sched_record){ .time = bpf_ktime_get_ns(),
+					 .task = task->pid,
+					 .other = waker,
+					 .state = STATE_WOKEN,
+					 .priority = task->normal_prio + 1 };
 	publish_slot(cpu_state);
 }
 

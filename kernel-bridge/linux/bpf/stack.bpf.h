@@ -40,14 +40,16 @@ static __always_inline void describe_stack(struct stack_record *record, struct t
 	__builtin_memcpy(record->copy.segments, plan->segments, sizeof(plan->segments));
 	record->copy.go = plan->go;
 	record->copy.page_count = plan->page_count;
-	record->copy.flags = plan->flags | (current_syscall(registers) != NO_SYSCALL ? STACK_IN_SYSCALL : 0) |
+	record->copy.flags = plan->flags |
+			     (current_syscall(registers) != NO_SYSCALL ? STACK_IN_SYSCALL : 0) |
 			     (is_32_bit(registers) ? STACK_32_BIT : 0);
 }
 
 static __always_inline void copy_code(struct stack_copy *copy, __u64 pc)
 {
 	// Generated code can begin at the start of its mapping.
-	copy->code_address = pc % STACK_PAGE_SIZE < CODE_BEFORE_PC ? PAGE_START(pc) : pc - CODE_BEFORE_PC;
+	copy->code_address =
+		pc % STACK_PAGE_SIZE < CODE_BEFORE_PC ? PAGE_START(pc) : pc - CODE_BEFORE_PC;
 	if (bpf_probe_read_user(copy->code, sizeof(copy->code), (void *)copy->code_address) == 0)
 		copy->flags |= STACK_HAS_CODE;
 }
@@ -60,8 +62,8 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	if (!ring)
 		return false;
 	struct bpf_dynptr space;
-	bpf_ringbuf_reserve_dynptr(ring, sizeof(struct stack_record) + plan->page_count * STACK_PAGE_SIZE,
-				   0, &space);
+	bpf_ringbuf_reserve_dynptr(
+		ring, sizeof(struct stack_record) + plan->page_count * STACK_PAGE_SIZE, 0, &space);
 	struct stack_record *record = bpf_dynptr_data(&space, 0, sizeof(*record));
 	if (!record) {
 		bpf_ringbuf_discard_dynptr(&space, BPF_RB_NO_WAKEUP);
@@ -69,10 +71,11 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	}
 	record->header.time = bpf_ktime_get_ns();
 	record->header.type = type;
-	describe_stack(record, task, plan, bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
+	describe_stack(record, task, plan,
+		       bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
 	if (type == RECORD_SAMPLE && !samples_can_copy) {
-		long bytes = bpf_get_stack(context, record->copy.registers, sizeof(record->copy.registers),
-					   BPF_F_USER_STACK);
+		long bytes = bpf_get_stack(context, record->copy.registers,
+					   sizeof(record->copy.registers), BPF_F_USER_STACK);
 		record->user_frames = bytes > 0 ? (__u64)bytes / sizeof(__u64) : 0;
 	}
 
@@ -82,10 +85,12 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	// A page that is not resident is a hole, not the end of the stack.
 	record->copy.resident = 0;
 	for (__u32 i = 0; i < STACK_MAX_PAGES; i++) {
-		void *page = bpf_dynptr_data(&space, sizeof(*record) + i * STACK_PAGE_SIZE, STACK_PAGE_SIZE);
+		void *page = bpf_dynptr_data(&space, sizeof(*record) + i * STACK_PAGE_SIZE,
+					     STACK_PAGE_SIZE);
 		if (!page)
 			break;
-		__u64 failed = bpf_probe_read_user(page, STACK_PAGE_SIZE, (void *)page_address(plan, i));
+		__u64 failed =
+			bpf_probe_read_user(page, STACK_PAGE_SIZE, (void *)page_address(plan, i));
 		record->copy.resident |= (~failed >> 63) << i;
 	}
 	bpf_ringbuf_submit_dynptr(&space, BPF_RB_NO_WAKEUP);
@@ -123,7 +128,8 @@ int read_sleeper(struct bpf_iter__task *context)
 	struct stack_plan plan = { 0 };
 	if (has_user_stack(task))
 		plan_stack_of(&plan, task, true);
-	describe_stack(record, task, &plan, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
+	describe_stack(record, task, &plan,
+		       bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
 	record->copy.resident = 0;
 	for (__u32 i = 0; i < STACK_MAX_PAGES && i < record->copy.page_count; i++) {
 		__u64 failed = bpf_copy_from_user_task(scratch->pages[i], STACK_PAGE_SIZE,

@@ -11,6 +11,7 @@
 
 const volatile __u32 daemon_pid_namespace = 0;
 __u32 scan_mode = 0;
+__u64 new_program_time = 0;
 __u64 known_programs[PROGRAM_SLOTS] = { 0 };
 
 // What is wanted of processes that enter a cgroup or become a user's.
@@ -28,7 +29,8 @@ static __always_inline void want_if_watched(__u32 process, __u64 key)
 		wanted_by_process[process & (PID_LIMIT - 1)] |= *wants;
 }
 
-// Returns a struct pid's number in the daemon's namespace, or 0. A global function is verified once.
+// Returns a struct pid's number in the daemon's namespace, or 0. A global function is verified
+// once.
 __attribute__((noinline)) int local_pid(__u64 pid_address)
 {
 	struct pid *pid = (struct pid *)pid_address;
@@ -49,8 +51,12 @@ static __always_inline void describe_task(struct task_record *record, struct tas
 		.process = task->tgid,
 		.creator = task->real_parent->tgid,
 		.start_time = task->start_time,
+		.code_start = task->mm->start_code,
+		.exec_count = task->self_exec_id,
+		.cpu = task->thread_info.cpu,
 		.priority = task->normal_prio + 1,
 		.flags = (task->flags & PF_KTHREAD ? TASK_IS_KERNEL : 0) |
+			 (BPF_CORE_READ_BITFIELD(task, in_execve) ? TASK_IS_IN_EXEC : 0) |
 			 (task->flags & PF_EXITING ? TASK_IS_EXITING : 0),
 	};
 	struct pid *process = BPF_CORE_READ(task, group_leader, thread_pid);
@@ -58,7 +64,8 @@ static __always_inline void describe_task(struct task_record *record, struct tas
 	record->inner_pid = BPF_CORE_READ(innermost, nr);
 	record->pid = local_pid((__u64)process);
 	record->tid = local_pid((__u64)BPF_CORE_READ(task, thread_pid));
-	record->parent_pid = local_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
+	record->parent_pid =
+		local_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
 	bpf_core_read(record->name, sizeof(record->name), &task->comm);
 	read_owner(&record->owner, task);
 }
@@ -83,7 +90,8 @@ static long add_cgroup(__u32 turn, struct cgroup_walk *walk)
 	if (size > CGROUP_CHAIN_MAX - sizeof(id) - NAME_SIZE - 1)
 		return 0;
 	bpf_probe_read_kernel(end, sizeof(id), &id);
-	long length = bpf_probe_read_kernel_str(end + sizeof(id), NAME_SIZE, BPF_CORE_READ(node, name));
+	long length =
+		bpf_probe_read_kernel_str(end + sizeof(id), NAME_SIZE, BPF_CORE_READ(node, name));
 	walk->record->cgroup_size += length > 0 ? sizeof(id) + length : 0;
 	return 0;
 }
@@ -122,6 +130,7 @@ static __always_inline __u64 task_record_size(struct task_record *record)
 
 static __always_inline void send_task(struct task_record *record, __u64 size)
 {
+	record->wants = wanted_by_process[record->process & (PID_LIMIT - 1)];
 	if (record->tid && !send_event(&record->header, size, LOSS_TASKS))
 		count_loss(LOSS_TASKS);
 }
@@ -139,7 +148,8 @@ int on_fork(__u64 *context)
 	if (task->pid == task->tgid) {
 		__u32 creator = bpf_get_current_task_btf()->tgid;
 		scratch->task.creator = creator;
-		wanted_by_process[task->tgid & (PID_LIMIT - 1)] = wanted_by_process[creator & (PID_LIMIT - 1)];
+		wanted_by_process[task->tgid & (PID_LIMIT - 1)] =
+			wanted_by_process[creator & (PID_LIMIT - 1)];
 		describe_process(&scratch->task, task, false);
 	}
 	send_task(&scratch->task, task_record_size(&scratch->task));
@@ -164,19 +174,20 @@ int on_exec(__u64 *context)
 	__u64 *slot = &known_programs[key & (PROGRAM_SLOTS - 1)];
 	if ((wanted(task) & WANT_IMAGES) && *slot != key) {
 		*slot = key;
+		new_program_time = scratch->task.header.time;
 		ring_doorbell();
 	}
 	return 0;
 }
 
 SEC("tp_btf/sched_process_exit")
-int on_exit(__u64 *context)
+int on_task_exit(__u64 *context)
 {
 	struct task_struct *task = ARGUMENT(struct task_struct *, 0);
 	struct task_record record;
 	describe_task(&record, task, RECORD_EXIT);
-	record.exit_status =
-		task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code : task->exit_code;
+	record.exit_status = task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code
+								     : task->exit_code;
 	send_task(&record, sizeof(record));
 	return 0;
 }
@@ -217,6 +228,11 @@ static __always_inline enum task_state present_state(struct task_struct *task)
 	return state ? state_of(task, state) : STATE_RUNNABLE;
 }
 
+static __always_inline bool leader_is_gone(struct task_struct *task)
+{
+	return task->group_leader->flags & PF_EXITING;
+}
+
 static __always_inline void report_task(struct seq_file *output, struct task_struct *task)
 {
 	struct scratch *scratch = scratch_for_scan();
@@ -225,7 +241,8 @@ static __always_inline void report_task(struct seq_file *output, struct task_str
 	__u32 syscall = NO_SYSCALL;
 	__u64 object = 0;
 	enum task_state state = present_state(task);
-	if (state >= STATE_SLEEPING && !runs_only_in_kernel(task) && scan_mode != SCAN_WANTED_PROCESSES) {
+	if (state >= STATE_SLEEPING && !runs_only_in_kernel(task) &&
+	    scan_mode != SCAN_WANTED_PROCESSES) {
 		syscall = current_syscall(user_registers(task));
 		if (wanted(task) & WANT_SCHED)
 			object = wait_object(task, user_registers(task), syscall, state, true);
@@ -237,14 +254,14 @@ static __always_inline void report_task(struct seq_file *output, struct task_str
 	describe_task(record, task, RECORD_FOUND);
 	record->header.time = time;
 	record->state = present_state(task);
-	record->cpu = task->thread_info.cpu;
 	record->syscall = syscall;
 	record->object = object;
 	record->executable_pages = task->mm->exec_vm;
 
 	// The first live thread that the scan meets must describe its process.
-	if ((scan_mode & SCAN_EVERY_TASK) && (record->tid <= record->pid || task->group_leader->exit_state))
+	if ((scan_mode & SCAN_EVERY_TASK) && (record->tid <= record->pid || leader_is_gone(task)))
 		describe_process(record, task, true);
+	record->wants = wanted_by_process[task->tgid & (PID_LIMIT - 1)];
 	__u64 size = task_record_size(record);
 	record->header.size = size;
 	bpf_seq_write(output, record, size);
@@ -301,9 +318,10 @@ int scan_tasks(struct bpf_iter__task *context)
 	if (!task || task->exit_state)
 		return 0;
 	__u32 mode = scan_mode, wants = wanted(task);
-	bool speaks_for_process = task->pid == task->tgid || task->group_leader->exit_state;
+	bool speaks_for_process = task->pid == task->tgid || leader_is_gone(task);
 	if ((mode & SCAN_EVERY_TASK) || ((mode & SCAN_WANTED_TASKS) && wants) ||
-	    ((mode & SCAN_WANTED_PROCESSES) && wants && speaks_for_process && !runs_only_in_kernel(task)))
+	    ((mode & SCAN_WANTED_PROCESSES) && wants && speaks_for_process &&
+	     !runs_only_in_kernel(task)))
 		report_task(context->meta->seq, task);
 	if ((mode & SCAN_COUNTERS) && (wants & WANT_SNAPSHOTS))
 		report_counters(context->meta->seq, task);

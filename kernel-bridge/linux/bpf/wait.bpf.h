@@ -61,7 +61,8 @@ static long add_path_component(__u32 turn, struct path_walk *walk)
 		return 1;
 
 	if (dentry != BPF_CORE_READ(mount, mnt.mnt_root)) {
-		long length = bpf_probe_read_kernel_str(end, NAME_SIZE, BPF_CORE_READ(dentry, d_name.name));
+		long length = bpf_probe_read_kernel_str(end, NAME_SIZE,
+							BPF_CORE_READ(dentry, d_name.name));
 		walk->record->path_size += length > 0 ? length : 0;
 		walk->dentry = parent;
 		return parent == dentry;
@@ -88,20 +89,23 @@ static __always_inline bool send_file_name(struct scratch *scratch, __u64 key, s
 	} else {
 		char *mount = (char *)BPF_CORE_READ(file, f_path.mnt);
 		struct path_walk walk = { record, BPF_CORE_READ(file, f_path.dentry),
-					  (void *)(mount - bpf_core_field_offset(struct mount, mnt)) };
+					  (void *)(mount -
+						   bpf_core_field_offset(struct mount, mnt)) };
 		bpf_loop(PATH_MAX_DEPTH, add_path_component, &walk, 0);
 	}
 	return send_event(&record->header,
-			  sizeof(*record) + (record->path_size & (2 * FILE_PATH_MAX - 1)), LOSS_SCHED);
+			  sizeof(*record) + (record->path_size & (2 * FILE_PATH_MAX - 1)),
+			  LOSS_SCHED);
 }
 
 // Returns a key for the file behind a descriptor, and names it to the daemon if need be.
-static __always_inline __u64 file_key(struct task_struct *task, __u32 fd, __u32 syscall, bool on_disk,
-				      bool in_scan)
+static __always_inline __u64 file_key(struct task_struct *task, __u32 fd, __u32 syscall,
+				      bool on_disk, bool in_scan)
 {
 	struct fdtable *table = task->files->fdt;
 	struct file *file;
-	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) || !file)
+	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) ||
+	    !file)
 		return 0;
 
 	// Addresses come back at once, and on a disk so do inode numbers. All eventfds and their
@@ -113,7 +117,8 @@ static __always_inline __u64 file_key(struct task_struct *task, __u32 fd, __u32 
 
 	__u64 *slot = &named_files[key & (FILE_NAME_SLOTS - 1)];
 	if (*slot != key) {
-		struct scratch *scratch = in_scan ? scratch_for_scan() : scratch_for(SCRATCH_SWITCH);
+		struct scratch *scratch =
+			in_scan ? scratch_for_scan() : scratch_for(SCRATCH_SWITCH);
 		if (scratch && send_file_name(scratch, key, file, inode))
 			*slot = key;
 	}

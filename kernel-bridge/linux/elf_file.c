@@ -1,0 +1,69 @@
+#include "kernel-bridge/linux/elf_file.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/elf_layout.h"
+
+static int read_status(int fd, struct statx *status_ret)
+{
+	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, status_ret);
+}
+
+struct elf_file *elf_file_create(int fd)
+{
+	struct elf_file *file = calloc(1, sizeof(*file));
+	if (!file) {
+		fd_cleanup(&fd);
+		return NULL;
+	}
+	file->fd = fd;
+	AUTO(elf_cleanup)
+	Elf *elf = fd >= 0 && read_status(fd, &file->status) == 0 ? elf_open(fd) : NULL;
+	struct elf_layout layout;
+	if (elf && elf_layout_read(elf, &layout) == 0) {
+		file->public.build_id_size = layout.build_id_size;
+		memcpy(file->public.build_id, layout.build_id, layout.build_id_size);
+	}
+	return file;
+}
+
+void elf_file_destroy(struct elf_file *file)
+{
+	if (!file)
+		return;
+	fd_cleanup(&file->fd);
+	unwind_rules_destroy(file->rules);
+	free(file);
+}
+
+static bool is_same_time(struct statx_timestamp a, struct statx_timestamp b)
+{
+	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+// Deleting a file changes its ctime, but not what it holds.
+static bool is_same_version(const struct statx *a, const struct statx *b)
+{
+	return a->stx_size == b->stx_size && is_same_time(a->stx_mtime, b->stx_mtime) &&
+	       (is_same_time(a->stx_ctime, b->stx_ctime) || (a->stx_nlink && !b->stx_nlink));
+}
+
+bool elf_file_is_unchanged(const struct elf_file *file)
+{
+	struct statx status;
+	return read_status(file->fd, &status) == 0 && is_same_version(&file->status, &status);
+}
+
+uint64_t elf_file_hash(const struct elf_file *file)
+{
+	return id_mix(id_mix(file->status.stx_dev_major, file->status.stx_dev_minor),
+		      file->status.stx_ino);
+}
+
+bool elf_file_is_same(const struct elf_file *a, const struct elf_file *b)
+{
+	return a->status.stx_dev_major == b->status.stx_dev_major &&
+	       a->status.stx_dev_minor == b->status.stx_dev_minor &&
+	       a->status.stx_ino == b->status.stx_ino && is_same_version(&a->status, &b->status);
+}

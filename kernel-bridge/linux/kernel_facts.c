@@ -1,0 +1,90 @@
+#include "kernel-bridge/linux/kernel_facts.h"
+
+#include <bpf/btf.h>
+#include <linux/version.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+
+DEFINE_CLEANUP(btf_cleanup, struct btf *, btf__free)
+
+static long member_offset(const struct btf *btf, const struct btf_type *type, const char *name)
+{
+	for (int i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *member = btf_members(type) + i;
+		long offset = btf_member_bit_offset(type, i) / 8;
+		if (strcmp(btf__name_by_offset(btf, member->name_off), name) == 0)
+			return offset;
+		long inner = member->name_off
+				     ? -1
+				     : member_offset(btf, btf__type_by_id(btf, member->type), name);
+		if (inner >= 0)
+			return offset + inner;
+	}
+	return -1;
+}
+
+// Returns the offset of a per-CPU variable, or of its member; -1 if there is none.
+static long per_cpu_offset(const struct btf *btf, const struct btf_type *section, const char *name,
+			   const char *member)
+{
+	for (int i = 0; i < btf_vlen(section); i++) {
+		const struct btf_var_secinfo *place = btf_var_secinfos(section) + i;
+		const struct btf_type *variable = btf__type_by_id(btf, place->type);
+		if (strcmp(btf__name_by_offset(btf, variable->name_off), name) != 0)
+			continue;
+		long inner =
+			member ? member_offset(btf, btf__type_by_id(btf, variable->type), member)
+			       : 0;
+		return inner < 0 ? -1 : place->offset + inner;
+	}
+	return -1;
+}
+
+struct per_cpu_offsets kernel_per_cpu_offsets(void)
+{
+	AUTO(btf_cleanup) struct btf *btf = btf__load_vmlinux_btf();
+	int id = btf ? btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC) : -1;
+	if (id < 0)
+		return (struct per_cpu_offsets){ 0 };
+	const struct btf_type *section = btf__type_by_id(btf, id);
+	long run_queue = per_cpu_offset(btf, section, "runqueues", NULL);
+	long network = per_cpu_offset(btf, section, "softnet_data", NULL);
+	long count = per_cpu_offset(btf, section, "__preempt_count", NULL);
+	if (count < 0) // from 6.2 to 6.14; arm64 has neither, and needs neither
+		count = per_cpu_offset(btf, section, "pcpu_hot", "preempt_count");
+	if (run_queue < 0 || network < 0)
+		return (struct per_cpu_offsets){ 0 };
+	return (struct per_cpu_offsets){ count - run_queue, network - run_queue };
+}
+
+bool kernel_lets_samples_copy(const char *release, const char *version)
+{
+	// Debian's release says 6.1.0 for every level.
+	const char *debian = strstr(version, "Debian ");
+	const char *numbers = debian ? debian + strlen("Debian ") : release;
+	unsigned long parts[3] = { 0 };
+	for (size_t i = 0; i < 3; i++) {
+		char *end;
+		parts[i] = strtoul(numbers, &end, 10);
+		numbers = end + (*end == '.');
+	}
+	unsigned long level = KERNEL_VERSION(parts[0], parts[1], parts[2]);
+	return level >= KERNEL_VERSION(6, 3, 10) ||
+	       (level >= KERNEL_VERSION(6, 1, 36) && level < KERNEL_VERSION(6, 2, 0));
+}
+
+struct address_range kernel_scheduler_text(void)
+{
+	struct address_range text = { 0 };
+	AUTO(file_cleanup) FILE *symbols = fopen("/proc/kallsyms", "re");
+	char line[1024];
+	while (symbols && !text.end && fgets(line, sizeof(line), symbols)) {
+		if (strstr(line, " __sched_text_start\n"))
+			text.start = strtoull(line, NULL, 16);
+		else if (strstr(line, " __sched_text_end\n"))
+			text.end = strtoull(line, NULL, 16);
+	}
+	return text;
+}

@@ -1,0 +1,21 @@
+// What the capture must know about the running kernel.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernel-bridge/linux/bpf/records.h"
+
+// Zero where the kernel's BTF does not say.
+struct per_cpu_offsets kernel_per_cpu_offsets(void);
+
+// Whether the sampling interrupt may read user memory; on some kernels that can deadlock. The
+// arguments are those of uname().
+bool kernel_lets_samples_copy(const char *release, const char *version);
+
+struct address_range {
+	uint64_t start, end;
+};
+
+// The functions through which every thread goes to sleep. Empty if the kernel hides addresses.
+struct address_range kernel_scheduler_text(void);

@@ -1,0 +1,81 @@
+#include "kernel-bridge/linux/lending.h"
+
+#include "base/cleanup.h"
+#include "base/platform.h"
+#include "base/read_all.h"
+#include "kernel-bridge/linux/capture.h"
+#include "kernel-bridge/linux/elf_file.h"
+#include "kernel-bridge/linux/privileged.h"
+
+struct lending {
+	struct errand errand;
+	struct elf_file *file;
+	struct bridge_user user; // root, for a caller who may see everything
+	struct bridge_opened opened;
+};
+
+// The kernel shows addresses to whoever opened the list, so its descriptor is not for lending.
+static int copy_kernel_symbols(int monitor_socket)
+{
+	AUTO_CLOSE int fd = privileged_open(monitor_socket,
+					    &(struct privileged_request){ OPEN_KERNEL_SYMBOLS });
+	AUTO_FREE char *text = NULL;
+	ssize_t size = fd < 0 ? fd : read_all(fd, &text);
+	return size < 0 ? (int)size : platform_sealed_copy("kallsyms", text, (size_t)size);
+}
+
+// What has been rewritten in place would give its successor's names.
+static int reopen(int monitor_socket, const struct elf_file *file, struct bridge_user user)
+{
+	if (!elf_file_is_unchanged(file))
+		return -ENOENT;
+	return privileged_open(monitor_socket,
+			       &(struct privileged_request){ REOPEN_FILE, .fd = file->fd,
+							     .uid = user.uid, .gid = user.gid });
+}
+
+static void open_afresh(struct errand *errand)
+{
+	struct lending *lending = (struct lending *)errand;
+	const struct capture *capture = errand->capture;
+	lending->opened.fd =
+		&lending->file->public == capture->files.kernel
+			? copy_kernel_symbols(capture->config.monitor_socket)
+			: reopen(capture->config.monitor_socket, lending->file, lending->user);
+}
+
+static bool hand_over(struct errand *errand)
+{
+	struct lending *lending = (struct lending *)errand;
+	CENSUS_TELL(&errand->capture->keeper, FILE_OPENED, .opened = &lending->opened);
+	lending->opened.fd = -1;
+	return true;
+}
+
+static void release_lending(struct errand *errand)
+{
+	struct lending *lending = (struct lending *)errand;
+	fd_cleanup(&lending->opened.fd);
+	file_release(&lending->file->public, clock_now_ns());
+}
+
+static const struct errand_kind lending_kind = { sizeof(struct lending), open_afresh, hand_over,
+						 release_lending };
+
+int lending_start(struct capture *capture, uint32_t number, const struct bridge_user *user,
+		  uint64_t ticket)
+{
+	struct elf_file *file = id_map_get(&capture->files.by_number, number);
+	if (!file)
+		return -ENOENT;
+	if (user && &file->public == capture->files.kernel)
+		return -EACCES;
+	struct lending *lending = errand_create(&capture->errands, &lending_kind);
+	if (!lending)
+		return -ENOMEM;
+	lending->file = file;
+	lending->user = user ? *user : (struct bridge_user){ 0 };
+	lending->opened = (struct bridge_opened){ ticket, -1 };
+	file_hold(&file->public);
+	return errand_start(&lending->errand, ERRAND_UNORDERED);
+}
