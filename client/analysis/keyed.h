@@ -28,6 +28,8 @@ static inline void must(int result)
 			must(ARRAY_RESERVE(array, index_ + 1)); \
 			(array)->count = index_ + 1;            \
 		}                                               \
+		if (!(array)->items)                            \
+			__builtin_unreachable();                \
 		&(array)->items[index_];                        \
 	})
 

@@ -35,21 +35,21 @@ static int64_t charged_to(struct scene *scene, const struct site_causes *site,
 static void a_lock_that_is_passed_on_leads_back_to_its_first_holder(void **state)
 {
 	struct scene *scene = *state;
-	uint32_t waiter = scene_add_thread(scene, "subject", 1),
+	uint32_t stuck = scene_add_thread(scene, "subject", 1),
 		 holder = scene_add_thread(scene, "holder", 2);
 	uint32_t late = scene_add_thread(scene, "late", 3);
 	uint32_t lock = scene_wait_object(scene, PROFILERD_WAIT_FUTEX, "lock");
 	uint32_t timer = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
 	scene_find(scene, holder, B_THREAD_WAITING, timer);
-	scene_find(scene, waiter, B_THREAD_RUNNING, 0);
+	scene_find(scene, stuck, B_THREAD_RUNNING, 0);
 	scene_find(scene, late, B_THREAD_READY, 0);
-	scene_switch(scene, 100, late, waiter, lock);
+	scene_switch(scene, 100, late, stuck, lock);
 	scene_switch(scene, 700, scene->idle, late, lock); // It was busy, without the lock.
 	scene_wake(scene, 900, holder, 0);
 	scene_switch(scene, 900, holder, scene->idle, 0);
 	scene_wake(scene, 950, late, holder);
 	scene_switch(scene, 950, late, holder, timer);
-	scene_wake(scene, 1000, waiter, late);
+	scene_wake(scene, 1000, stuck, late);
 
 	AUTO(causes_deinit) struct causes causes = { 0 };
 	causes_observe(&causes, begin(scene, 1000));

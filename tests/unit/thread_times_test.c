@@ -46,11 +46,11 @@ static void a_wait_that_spans_a_loss_is_marked_and_not_measured(void **state)
 {
 	struct scene *scene = *state;
 	uint32_t a = scene_add_thread(scene, "A", 1),
-		 timer = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
+		 nap = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
 	model_add_loss(scene->model, (struct loss){ 600, 500, 600, 9, HAS_SCHEDULING });
 	scene_find(scene, a, B_THREAD_RUNNING, 0);
 	for (int64_t start = 100; start < 2000; start += 1000) {
-		scene_switch(scene, start, scene->idle, a, timer);
+		scene_switch(scene, start, scene->idle, a, nap);
 		scene_wake(scene, start + (start == 100 ? 900 : 50), a, 0);
 		scene_switch(scene, start + 950, a, scene->idle, 0);
 	}
@@ -71,7 +71,7 @@ static void schedule_at_random(struct scene *scene, int64_t ticks,
 			       int64_t truth[THREADS][STATE_COUNT])
 {
 	struct random random = random_seeded();
-	uint32_t threads[THREADS], timer = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
+	uint32_t threads[THREADS], nap = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
 	enum thread_state states[THREADS];
 	for (int i = 0; i < THREADS; i++) {
 		threads[i] = scene_add_thread(scene, "t", i + 1);
@@ -87,7 +87,7 @@ static void schedule_at_random(struct scene *scene, int64_t ticks,
 		} else if (chosen < THREADS && chosen != running) {
 			bool blocks = random_below(&random, 2);
 			scene_switch(scene, time, threads[chosen], threads[running],
-				     blocks ? timer : 0);
+				     blocks ? nap : 0);
 			states[running] = blocks ? STATE_BLOCKED : STATE_PREEMPTED;
 			running = chosen;
 			states[running] = STATE_RUNNING;
@@ -142,11 +142,11 @@ static void serial_stretches_name_who_ran_or_slept_alone(void **state)
 {
 	struct scene *scene = *state;
 	uint32_t a = scene_add_thread(scene, "a", 1), b = scene_add_thread(scene, "b", 2);
-	uint32_t timer = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
+	uint32_t nap = scene_wait_object(scene, PROFILERD_WAIT_SLEEP, "");
 	uint32_t pipe = scene_wait_object(scene, PROFILERD_WAIT_OTHER, "pipe");
 	scene_find(scene, a, B_THREAD_RUNNING, 0);
 	scene_find(scene, b, B_THREAD_READY, 0);
-	scene_switch(scene, 1000 * MS, b, a, timer);
+	scene_switch(scene, 1000 * MS, b, a, nap);
 	scene_switch(scene, 1001 * MS, scene->idle, b,
 		     pipe); // the last to block, but not the cause
 	scene_wake(scene, 2000 * MS, a, 0);
@@ -164,7 +164,7 @@ static void serial_stretches_name_who_ran_or_slept_alone(void **state)
 	assert_in_range(stretches.items[0].running_ns, 1990 * MS, 2000 * MS);
 	assert_string_equal(pass_actor_name(&scene->pass, stretches.items[1].actor), "a");
 	assert_in_range(stretches.items[1].length_ns, 990 * MS, 1010 * MS);
-	assert_int_equal(stretches.items[1].wait_object, timer);
+	assert_int_equal(stretches.items[1].wait_object, nap);
 }
 
 static void queue_depth_is_the_mean_over_time(void **state)

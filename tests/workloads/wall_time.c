@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 
-#define NOINLINE __attribute__((noipa))
+#define NOINLINE __attribute__((noinline))
 #define CONTENDERS 3
 
 static inline __attribute__((always_inline)) void spin(int64_t ns)
@@ -194,7 +194,7 @@ NOINLINE void parse(int64_t ns)
 
 NOINLINE void render(int64_t ns)
 {
-	spin(ns);
+	spin(ns + 1); // The compiler would merge equal functions.
 }
 
 NOINLINE void serve_page(char **arguments)
