@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "client/model/location_names.h"
 
 // A variable lies at most this far beyond the code of its file.
 #define DATA_MAX_DISTANCE ((uint64_t)4 << 30)
@@ -155,24 +156,6 @@ static struct code_file *find_file(struct code_map *map, struct file description
 	return file;
 }
 
-static void name_location(struct model *model, uint32_t location, uint64_t address, uint64_t start,
-			  const struct symbol_frame *innermost_first, size_t count)
-{
-	uint32_t file = model->locations.items[location].file;
-	struct frame frames[SYMBOL_FRAMES_MAX];
-	for (size_t i = 0; i < count; i++) {
-		const struct symbol_frame *from = &innermost_first[count - 1 - i];
-		struct function function = { from->function, file, true };
-		frames[i] = (struct frame){
-			function.name ? model_intern_function(model, function)
-				      : model_intern_nameless_function(model, file, start),
-			model_intern_source(model, from->source_file),
-			from->line,
-		};
-	}
-	model_name_location(model, location, address, frames, count);
-}
-
 // `job` says how to name it. Without a source there is nothing to ask.
 static uint32_t add_location(struct code_map *map, struct code_file *file, struct name_job job)
 {
@@ -182,7 +165,7 @@ static uint32_t add_location(struct code_map *map, struct code_file *file, struc
 	else if (job.source)
 		code_map_ask(map, job);
 	else
-		name_location(map->model, job.row, job.address, job.address,
+		location_name(map->model, job.row, job.address, job.address,
 			      &(struct symbol_frame){ 0 }, 1);
 	return job.row;
 }
@@ -267,7 +250,7 @@ static void apply(struct code_map *map, const struct name_answer *answer)
 {
 	struct model *model = map->model;
 	if (answer->kind == ANSWER_LOCATION) {
-		name_location(model, answer->row, answer->address, answer->start, answer->frames,
+		location_name(model, answer->row, answer->address, answer->start, answer->frames,
 			      answer->frame_count);
 	} else if (answer->kind == ANSWER_VARIABLE) {
 		model->wait_objects.items[answer->row].name =

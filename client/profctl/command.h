@@ -19,6 +19,7 @@
 	X(stat) \
 	X(diff) \
 	X(query) \
+	X(symbolize) \
 	X(tail) \
 	X(status) \
 	// Keep this line last.

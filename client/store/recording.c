@@ -108,6 +108,11 @@ const char *recording_path(const struct recording *recording)
 	return recording->path;
 }
 
+struct model *recording_model_to_change(struct recording *recording)
+{
+	return recording->model;
+}
+
 const struct model *recording_model(const struct recording *recording)
 {
 	return recording->model;

@@ -25,6 +25,7 @@ DEFINE_CLEANUP(recording_cleanup, struct recording *, recording_close)
 
 const char *recording_path(const struct recording *recording);
 const struct model *recording_model(const struct recording *recording);
+struct model *recording_model_to_change(struct recording *recording); // for recording_save()
 
 // Adds to the model at least the rows that events from `since` to `until` refer to.
 int recording_load(struct recording *recording, int64_t since, int64_t until, struct error *err);
