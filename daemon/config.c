@@ -181,16 +181,29 @@ struct reading {
 		0;                                                        \
 	})
 
+// A line can end in LF, CRLF or CR.
+static int read_byte(FILE *file)
+{
+	int byte = getc(file);
+	if (byte != '\r')
+		return byte;
+	byte = getc(file);
+	if (byte != '\n')
+		ungetc(byte, file);
+	return '\n';
+}
+
 // Gives inih each line without its indent, which would continue the line before, and without its
 // comment, which may be longer than inih's buffer.
 static char *read_line(char *line, int size, void *context)
 {
 	struct reading *reading = context;
-	int length = 0, byte = getc(reading->file);
+	int length = 0, byte = read_byte(reading->file);
 	if (byte == EOF || reading->failed_line)
 		return NULL;
 	reading->line++;
-	for (bool in_comment = false; byte != EOF && byte != '\n'; byte = getc(reading->file)) {
+	for (bool in_comment = false; byte != EOF && byte != '\n';
+	     byte = read_byte(reading->file)) {
 		in_comment |= byte == '#' || byte == ';';
 		if (in_comment || (isspace(byte) && (length == 0 || line[length - 1] == ' ')))
 			continue;

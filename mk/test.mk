@@ -22,7 +22,7 @@ test test-unit:
 	@PROFILERD_BUILD=$(BUILD) $(PYTHON) tests/run.py $(UNIT_TESTS:%=$(BUILD)/%) \
 		$(UNIT_TESTS:%=$(BUILD)/sanitized/%) $(if $(filter test,$@),$(SYSTEM_TESTS))
 
-test-programs: $(UNIT_TESTS:%=$(BUILD)/%)
+test-programs: $(UNIT_TESTS:%=$(BUILD)/%) $(BUILD)/tests/unit/simulator
 	@:
 
 sanitized:

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.machine import CPUS
+from harness.machine import CPUS, cpu_ns  # noqa: F401 (the cases take it from here)
 
 SPOILED_RUNS_ALLOWED = 3
 
@@ -90,11 +90,6 @@ class Bench:
               f"    {'profilerd':<12}{ours.describe(unit)}\n"
               f"    {beside:<12}{theirs.describe(unit)}\n"
               f"    {'ratio':<12}{'; '.join([ratio.describe(), *verdicts])}", flush=True)
-
-
-def cpu_ns(pid):
-    """All the CPU time that a living process has used, in its ended threads too."""
-    return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid() gives
 
 
 def wait_measured(popen):

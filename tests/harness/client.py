@@ -1,5 +1,6 @@
 """A client of the socket protocol, for both transports. It shares no code with libprofilerd."""
 
+import contextlib
 import mmap
 import os
 import socket
@@ -54,7 +55,9 @@ class Connection:
         return message
 
     def request(self, op, **fields):
-        self.send(op, **fields)
+        # A daemon that turns a connection away says why, and hangs up.
+        with contextlib.suppress(BrokenPipeError):
+            self.send(op, **fields)
         return self.receive()
 
     def call(self, op, **fields):

@@ -15,7 +15,7 @@ from harness.machine import BUILD, PATIENCE_S, need_root, process_stat, process_
 class Daemon:
     """close() checks every stream, and that the daemon lived until then and ended cleanly."""
 
-    def __init__(self, *arguments, build=BUILD, prefix=(), socket=None):
+    def __init__(self, *arguments, build=BUILD, prefix=(), socket=None, config="", **options):
         need_root()
         # Not pytest's directory: a socket's path is short, and other users must reach it.
         self.directory = Path(tempfile.mkdtemp(prefix="profilerd-test-"))
@@ -23,10 +23,13 @@ class Daemon:
         self.socket = socket or self.directory / "socket"
         self.build = build
         self._streams, self._connections = [], []
+        self.config = self.directory / "profilerd.conf"
+        self.config.write_text(config)
         with open(self.directory / "log", "wb") as log:
             self.process = subprocess.Popen(
-                [*prefix, build / "bin/profilerd", "--socket", self.socket, *arguments],
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                [*prefix, build / "bin/profilerd", "--socket", self.socket,
+                 "--config", self.config, *arguments],
+                **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options})
         self.pid = self.process.pid
         self._killed = False
         wait_until(self._answers, "the daemon to listen")
@@ -49,6 +52,10 @@ class Daemon:
     @property
     def pids(self):
         return process_tree(self.pid)
+
+    @property
+    def engine_pid(self):
+        return self.pids[1]
 
     def connect(self):
         self._connections.append(Connection(self.socket))
@@ -80,6 +87,17 @@ class Daemon:
         self._killed = True
         self.process.kill()
         self.process.wait()
+
+    def end_clients(self):
+        """Checks every stream, closes every connection, and waits until the daemon has noticed."""
+        try:
+            while self._streams:
+                self._streams.pop().finish()
+        finally:
+            self._streams.clear()
+            while self._connections:
+                self._connections.pop().close()
+        wait_until(lambda: not self.status().subscriptions, "the subscriptions to end")
 
     def close(self):
         if not self.directory.exists():

@@ -67,6 +67,17 @@ def process_tree(pid):
     return pids
 
 
+def cpu_ns(pid):
+    """All the CPU time that a living process has used, in its ended threads too."""
+    return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid() gives
+
+
+def wakeups(pids):
+    """How often the living threads of these processes have gone to sleep."""
+    return sum(int(status.read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
+               for pid in pids for status in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
 def peak_resident_bytes(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 

@@ -300,7 +300,10 @@ def _context(events, index):
 
 
 def check_stream(events, flags, cpus, transport="ring", times=(0, 2**63), dropped=None):
-    """Raises BrokenPromise. `times` bound the stream; `dropped` is its replies' sum."""
+    """Raises BrokenPromise, or returns the checker with what a reader knows at the end.
+
+    `times` bound the stream; `dropped` is its replies' sum.
+    """
     lost = sum(event["count"] for event in events if event["event"] == "lost")
     checker = Checker(flags, cpus, transport, times, lossy=bool(lost or dropped))
     for index, event in enumerate(events):
@@ -312,3 +315,4 @@ def check_stream(events, flags, cpus, transport="ring", times=(0, 2**63), droppe
     if flags & DETAILS and dropped is not None:
         require(lost == dropped,
                 f"no event disappears uncounted: {dropped} were dropped, and {lost} marked as lost")
+    return checker

@@ -36,6 +36,19 @@ def daemon(request):
         yield running
 
 
+@pytest.fixture(scope="module")
+def module_daemon(request):
+    with Daemon(build=_build_for(request)) as running:
+        yield running
+
+
+@pytest.fixture
+def shared_daemon(module_daemon):
+    """Like `daemon`, but started once for a file's tests, which saves loading its programs."""
+    yield module_daemon
+    module_daemon.end_clients()
+
+
 @pytest.fixture
 def profctl(daemon, tmp_path, closing):
     return closing(Profctl(tmp_path, daemon, daemon.build))
@@ -48,12 +61,11 @@ def lone_profctl(request, tmp_path, closing):
 
 
 @pytest.fixture(scope="module")
-def module_profctl(request, tmp_path_factory):
+def module_profctl(module_daemon, tmp_path_factory):
     """For a recording that several tests of a module read."""
-    with Daemon(build=_build_for(request)) as running:
-        directory = tmp_path_factory.mktemp("recordings")
-        with contextlib.closing(Profctl(directory, running, running.build)) as runner:
-            yield runner
+    directory = tmp_path_factory.mktemp("recordings")
+    with contextlib.closing(Profctl(directory, module_daemon, module_daemon.build)) as runner:
+        yield runner
 
 
 @pytest.fixture

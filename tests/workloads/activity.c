@@ -148,6 +148,11 @@ static void rename_thread(const char *name)
 	prctl(PR_SET_NAME, name);
 }
 
+static void become_undumpable(const char *unused)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+}
+
 static void touch_memory(const char *mebibytes)
 {
 	if (mmap(NULL, atol(mebibytes) * MIB, PROT_READ | PROT_WRITE,
@@ -184,6 +189,7 @@ static const struct step {
 	{ "wait", wait_for_line, 0 },
 	{ "mark", mark, 0 },
 	{ "rename", rename_thread, 1 },
+	{ "undumpable", become_undumpable, 0 },
 	{ "touch", touch_memory, 1 },
 	{ "load", load, 1 },
 	{ "unload", unload, 0 },
