@@ -3,6 +3,7 @@
 # Debian's modules belong to Debian's Python, which need not be the first on the PATH.
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 10
+SOAK_MINUTES ?= 20
 
 # Uses every CPU, unless the caller chose a number of jobs.
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -13,7 +14,7 @@ UNIT_TESTS := $(basename $(call picked,tests/unit/*_test.c))
 SYSTEM_TESTS := $(call picked,tests/system/test_*.py)
 FUZZERS := $(basename $(call picked,tests/fuzz/*.c))
 
-.PHONY: test test-unit test-programs sanitized fuzz fuzzers bench
+.PHONY: test test-unit test-programs sanitized fuzz fuzzers bench soak
 
 test test-unit:
 	@$(MAKE) -s $(PARALLEL) test-programs $(if $(filter test,$@),all)
@@ -50,3 +51,7 @@ fuzz-%: $(BUILD)/tests/fuzz/%
 bench:
 	@$(MAKE) -s $(PARALLEL) all
 	@PROFILERD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH_FLAGS) $(ONLY)
+
+soak:
+	@$(MAKE) -s $(PARALLEL) all
+	@PROFILERD_BUILD=$(BUILD) $(PYTHON) tests/soak.py $(SOAK_MINUTES)

@@ -121,11 +121,22 @@ static void end_thread(struct view *view, const struct thread *thread)
 	view_tell_thread_end(view, told);
 }
 
+static void end_image(struct view *view, struct told_team *told, const struct image *image)
+{
+	if (id_map_get_number(&told->images, (uint32_t)image->id))
+		view_tell_image_end(view, told, image);
+	else if (wants_image(view, told->team, image))
+		view_shed(view, IMAGES, 1);
+}
+
 static void leave_scope(struct view *view, struct told_team *told, bool exited)
 {
 	const struct thread *thread;
 	TAILQ_FOREACH(thread, &told->team->threads, in_team)
 		end_thread(view, thread);
+	// The team can come back, and without team events nothing else discards its images.
+	for (size_t i = 0; !exited && !view_has(view, TEAMS) && i < told->team->images.count; i++)
+		end_image(view, told, told->team->images.items[i]);
 	view_forget_images(view, told);
 	if (told->announced)
 		view_tell_team_end(view, told, exited);
@@ -226,12 +237,8 @@ void view_on_image_added(struct view *view, const struct bridge_event *event)
 void view_on_image_removed(struct view *view, const struct bridge_event *event)
 {
 	struct told_team *told = find_team(view, event->team);
-	if (!told || !wants_image(view, event->team, event->image))
-		return;
-	if (id_map_get_number(&told->images, (uint32_t)event->image->id))
-		view_tell_image_end(view, told, event->image);
-	else
-		view_shed(view, IMAGES, 1);
+	if (told)
+		end_image(view, told, event->image);
 }
 
 void view_on_kernel_symbol(struct view *view, const struct bridge_event *event)

@@ -88,7 +88,7 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
-    def end_clients(self):
+    def end_clients(self, remaining=0):
         """Checks every stream, closes every connection, and waits until the daemon has noticed."""
         try:
             while self._streams:
@@ -97,7 +97,7 @@ class Daemon:
             self._streams.clear()
             while self._connections:
                 self._connections.pop().close()
-        wait_until(lambda: not self.status().subscriptions, "the subscriptions to end")
+        wait_until(lambda: len(self.status().subscriptions) == remaining, "subscriptions to end")
 
     def close(self):
         if not self.directory.exists():
