@@ -1,5 +1,7 @@
 #include "daemon/client.h"
 
+#include <assert.h>
+
 #include "daemon/requests.h"
 #include "daemon/server.h"
 #include "daemon/timer.h"
@@ -51,6 +53,7 @@ static bool finish_subscribing(struct client *client)
 {
 	struct subscription *subscription = client->subscription;
 	struct connection *connection = &client->connection;
+	assert(subscription);
 	if (subscription->state < SUBSCRIPTION_RUNNING)
 		return false;
 	client->state = CLIENT_READY;

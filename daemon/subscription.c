@@ -13,8 +13,6 @@
 #define BYTES_PER_WAIT_OBJECT 32
 #define PIDS_SHOWN 8
 
-DEFINE_CLEANUP(subscription_cleanup, struct subscription *, subscription_destroy)
-
 static int check_options(const struct profilerd_options *options, const struct config *config,
 			 struct error *err)
 {
@@ -55,7 +53,7 @@ static char *describe_scope(const struct profilerd_options *options, const struc
 		snprintf(text, sizeof(text),
 			 caller->sees_everything ? "system" : "processes of user %u",
 			 (unsigned)caller->uid);
-	for (size_t i = 0; i < MIN(options->pid_count, PIDS_SHOWN); i++) {
+	for (size_t i = 0; options->pids && i < MIN(options->pid_count, PIDS_SHOWN); i++) {
 		const char *lead = options->pid_count > 1 ? "pids " : "pid ";
 		length += snprintf(text + length, sizeof(text) - length, "%s%d", i ? ", " : lead,
 				   options->pids[i]);
@@ -130,6 +128,23 @@ static int keep_scope(struct subscription *subscription, const struct profilerd_
 	return 0;
 }
 
+static int allocate(struct subscription *subscription, const struct profilerd_options *options,
+		    bool has_ring, struct error *err)
+{
+	const struct profilerd_subscription *terms = &subscription->terms;
+	if (has_ring) {
+		int fd = platform_share_read_only(terms->buffer_size, &subscription->ring);
+		if (fd < 0)
+			return error_system(err, fd, "cannot make a ring");
+		subscription->ring_fd = fd;
+	}
+	if (!terms->name || !terms->label || !terms->scope ||
+	    keep_scope(subscription, options) < 0 ||
+	    outlet_init(&subscription->view.outlet, subscription->ring, terms->buffer_size) < 0)
+		return error_no_memory(err);
+	return 0;
+}
+
 int subscription_create(struct subscription **subscription_ret, const struct message *request,
 			const struct caller *caller, const struct config *config, struct error *err)
 {
@@ -150,27 +165,19 @@ int subscription_create(struct subscription **subscription_ret, const struct mes
 	if (result < 0)
 		return result;
 
-	AUTO(subscription_cleanup)
 	struct subscription *subscription = malloc(sizeof(*subscription));
 	if (!subscription)
 		return error_no_memory(err);
 	*subscription = (struct subscription){ .terms = settle_terms(&options, caller, config),
 					       .ring_fd = -1 };
-	const struct profilerd_subscription *terms = &subscription->terms;
-	subscription->view.settings = view_settings_of(terms, has_ring);
+	subscription->view.settings = view_settings_of(&subscription->terms, has_ring);
 	subscription->view.scope = (struct scope){ .caller = *caller, .by_descent = options.pids };
-	if (has_ring) {
-		result = platform_share_read_only(terms->buffer_size, &subscription->ring);
-		if (result < 0)
-			return error_system(err, result, "cannot make a ring");
-		subscription->ring_fd = result;
-	}
-	if (!terms->name || !terms->label || !terms->scope ||
-	    keep_scope(subscription, &options) < 0 ||
-	    outlet_init(&subscription->view.outlet, subscription->ring, terms->buffer_size) < 0)
-		return error_no_memory(err);
-	*subscription_ret = TAKE_PTR(subscription);
-	return 0;
+	result = allocate(subscription, &options, has_ring, err);
+	if (result < 0)
+		subscription_destroy(subscription);
+	else
+		*subscription_ret = subscription;
+	return result;
 }
 
 void subscription_destroy(struct subscription *subscription)

@@ -21,7 +21,7 @@ def subscribe(**request: object) -> Iterator[dict[str, Any]]:
     """Yields the reply, and then the events."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(os.environ.get("PROFILERD_SOCKET", "/run/profilerd/profilerd.sock"))
-        connection.sendall(msgpack.packb({"op": "subscribe", "transport": "socket", **request}))
+        connection.sendall(msgpack.packb(dict(request, op="subscribe", transport="socket")))
         yield from msgpack.Unpacker(connection.makefile("rb", buffering=0))
 
 

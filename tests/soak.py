@@ -25,7 +25,7 @@ CHURN = """while :; do
     sleep 0.02
 done"""
 FILE_SIZE = "4M"
-# A figure is flat if its peak in the last third is no more than this above that in the middle third.
+# A figure is flat if its peak in the last third is at most this far above that in the middle third.
 SLACK = {"daemon KiB": 2048, "daemon descriptors": 32, "recorder KiB": 4096,
          "recorder descriptors": 32, "file KiB": 512}
 

@@ -1,8 +1,8 @@
-// What the daemon does with bytes from a client: scan, parse, and read the options.
+// What the daemon does with bytes from a client: scan, parse, make a subscription and describe it.
 #include <assert.h>
 
 #include "base/cleanup.h"
-#include "protocol/message.h"
+#include "daemon/subscription.h"
 #include "protocol/message_scan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
@@ -18,14 +18,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 		return 0;
 
 	AUTO(message_deinit) struct message message = { 0 };
-	struct profilerd_options options = { 0 };
+	const struct config config = { .max_request_pids = 64,
+				       .max_ring_size = MIB,
+				       .default_ring_size = MIB,
+				       .max_stack_depth = 4096 };
+	struct subscription *subscription;
 	if (message_parse(&message, bytes, at_once.size, &err) < 0 ||
-	    message_get_struct(&message, options_fields, &options, &err) < 0)
+	    subscription_create(&subscription, &message, &(struct caller){ 0 }, &config, &err) < 0)
 		return 0;
 
-	// Writing them back reads every string and pid.
 	AUTO(message_writer_deinit) struct message_writer writer;
 	message_writer_init(&writer);
-	message_put_struct(message_begin_map(&writer), options_fields, &options, false);
+	subscription_describe(subscription, message_begin_map(&writer));
+	subscription_destroy(subscription);
 	return 0;
 }

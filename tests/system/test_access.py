@@ -236,7 +236,8 @@ def test_a_user_has_16_subscriptions(daemon):
 def test_a_user_has_512_mib_of_rings(daemon):
     subscribe_as(daemon, ALICE, TEAMS, buffer_size=511 << 20)
     for transport in ("ring", "socket"):
-        assert refusal(daemon, ALICE, buffer_size=(1 << 20) + 4, transport=transport).code == "limit"
+        reply = refusal(daemon, ALICE, buffer_size=(1 << 20) + 4, transport=transport)
+        assert reply.code == "limit"
     subscribe_as(daemon, ALICE, TEAMS, buffer_size=1 << 20)
 
 

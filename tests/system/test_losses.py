@@ -55,8 +55,8 @@ def picture(stream):
 
 def test_a_256_kib_ring_wraps_many_times_with_nothing_lost(daemon, spawn):
     bursts = 25
-    process = spawn(build("activity"), "wait", "mark", *["ping_pong", 1000, "wait"] * bursts, "mark",
-                    cpu=CPUS[0])
+    process = spawn(build("activity"), "wait", "mark", *["ping_pong", 1000, "wait"] * bursts,
+                    "mark", cpu=CPUS[0])
     process.read_line()
     stream = daemon.subscribe(TEAMS | THREADS | SCHED, pids=[process.pid], buffer_size=1 << 18,
                               latency_ms=5)
@@ -164,8 +164,8 @@ def test_a_starved_daemon_counts_every_sample_that_it_loses(daemon, spawn):
 
 def test_under_overload_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
     """Each pair has a CPU, and so makes one record for each switch and one for each wake-up."""
-    pairs = [spawn(build("activity"), "wait", "ping_pong", 150_000, "wait", "fork", "nap", 20, "wait",
-                   cpu=cpu) for cpu in CPUS[:2]]
+    pairs = [spawn(build("activity"), "wait", "ping_pong", 150_000, "wait", "fork", "nap", 20,
+                   "wait", cpu=cpu) for cpu in CPUS[:2]]
     for pair in pairs:
         pair.read_line()
     pids = [pair.pid for pair in pairs]

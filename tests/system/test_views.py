@@ -39,8 +39,8 @@ class Simulation:
                          for events, dropped in zip(self.streams, self.dropped)]
 
 
-@pytest.fixture(scope="module", params=[(SEED + n, scope) for n in range(ROUNDS) for scope in SCOPES],
-                ids=str)
+@pytest.fixture(scope="module", ids=str,
+                params=[(SEED + n, scope) for n in range(ROUNDS) for scope in SCOPES])
 def simulation(request, tmp_path_factory):
     seed, scope = request.param
     result = Simulation(tmp_path_factory.mktemp("simulation"), seed, ALL, scope)
