@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,11 +39,11 @@ static int switch_to_buckets(struct histogram *histogram)
 	return 0;
 }
 
-int histogram_store_slowly(struct histogram *histogram, int64_t value)
+static int store(struct histogram *histogram, int64_t value)
 {
 	uint64_t count = histogram->count;
-	if (count == HISTOGRAM_EXACT_VALUES) {
-		if (switch_to_buckets(histogram) < 0)
+	if (count >= HISTOGRAM_EXACT_VALUES) {
+		if (count == HISTOGRAM_EXACT_VALUES && switch_to_buckets(histogram) < 0)
 			return -ENOMEM;
 		histogram->slots[histogram_bucket(value)]++;
 		return 0;
@@ -57,6 +56,19 @@ int histogram_store_slowly(struct histogram *histogram, int64_t value)
 		histogram->slots = slots;
 	}
 	histogram->slots[count] = (uint64_t)value;
+	return 0;
+}
+
+int histogram_add_slowly(struct histogram *histogram, int64_t value, int64_t time)
+{
+	if (store(histogram, value) < 0)
+		return -ENOMEM;
+	if (value > histogram->max || !histogram->count) {
+		histogram->max = value;
+		histogram->max_time = time;
+	}
+	histogram->count++;
+	histogram->total += value;
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 // are exact. Past those, values fall into log-scale buckets, and percentiles are within 3.2%.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/macros.h"
@@ -33,7 +34,7 @@ int64_t histogram_percentile(const struct histogram *histogram, double percent);
 // How many values are less than `bound`. Exact when that is a power of two.
 uint64_t histogram_count_below(const struct histogram *histogram, int64_t bound);
 
-int histogram_store_slowly(struct histogram *histogram, int64_t value);
+int histogram_add_slowly(struct histogram *histogram, int64_t value, int64_t time);
 
 static inline unsigned histogram_bucket(int64_t value)
 {
@@ -43,21 +44,21 @@ static inline unsigned histogram_bucket(int64_t value)
 	return (shift << HISTOGRAM_PRECISION_BITS) + (unsigned)(bits >> shift);
 }
 
+// Adds a value, unless that needs memory or makes a new maximum.
+static inline bool histogram_add_ordinary(struct histogram *histogram, int64_t value)
+{
+	if (histogram->count <= HISTOGRAM_EXACT_VALUES || value > histogram->max)
+		return false;
+	histogram->count++;
+	histogram->total += value;
+	histogram->slots[histogram_bucket(value)]++;
+	return true;
+}
+
 // Adds a value that is not negative. Returns 0 or -ENOMEM.
 static inline int histogram_add(struct histogram *histogram, int64_t value, int64_t time)
 {
-	if (LIKELY(histogram->count > HISTOGRAM_EXACT_VALUES)) {
-		histogram->slots[histogram_bucket(value)]++;
-	} else {
-		int result = histogram_store_slowly(histogram, value);
-		if (result < 0)
-			return result;
-	}
-	if (UNLIKELY(value > histogram->max || !histogram->count)) {
-		histogram->max = value;
-		histogram->max_time = time;
-	}
-	histogram->count++;
-	histogram->total += value;
-	return 0;
+	return LIKELY(histogram_add_ordinary(histogram, value))
+		       ? 0
+		       : histogram_add_slowly(histogram, value, time);
 }

@@ -11,27 +11,49 @@ static inline struct time_figures *figures_of(struct observer *observer, uint32_
 	return figures;
 }
 
-static void take_interval(struct observer *observer, const struct interval *interval)
+static inline void add_interval(struct time_figures *figures, const struct interval *interval)
 {
-	if (!interval->selected) {
-		if (interval->state == STATE_RUNNING &&
-		    thread_is_idle(pass_actor_thread(observer->pass, interval->actor)))
-			CONTAINER_OF(observer, struct thread_times, observer)->idle_ns +=
-				interval->end - interval->start;
-		return;
-	}
-	struct time_figures *figures = figures_of(observer, interval->actor);
-	if (state_is_runnable(interval->state) && !interval->spans_loss)
-		figures->longest_delay_ns =
-			MAX(figures->longest_delay_ns, interval->end - interval->since);
 	figures->state_ns[interval->state] += interval->end - interval->start;
 	figures->blocks += interval->switched & (interval->state == STATE_BLOCKED);
 	figures->preemptions += interval->switched & (interval->state == STATE_PREEMPTED);
-	if (LIKELY(interval_is_measured(interval)))
+}
+
+static __attribute__((noinline)) void take_unusual_interval(struct observer *observer,
+							    const struct interval *interval)
+{
+	int64_t length = interval->end - interval->start;
+	if (!interval->selected) {
+		if (interval->state == STATE_RUNNING &&
+		    thread_is_idle(pass_actor_thread(observer->pass, interval->actor)))
+			CONTAINER_OF(observer, struct thread_times, observer)->idle_ns += length;
+		return;
+	}
+	struct time_figures *figures = figures_of(observer, interval->actor);
+	add_interval(figures, interval);
+	if (interval_is_measured(interval))
 		must(histogram_add(&figures->lengths[interval->state],
 				   interval->end - interval->since, interval->since));
-	else if (interval->spans_loss)
-		figures->uncertain_ns += interval->end - interval->start;
+	if (interval->spans_loss)
+		figures->uncertain_ns += length;
+	else if (state_is_runnable(interval->state))
+		figures->longest_delay_ns =
+			MAX(figures->longest_delay_ns, interval->end - interval->since);
+}
+
+// It runs three times for each switch. The usual case makes no call, and sets no record.
+static void take_interval(struct observer *observer, const struct interval *interval)
+{
+	struct thread_times *times = CONTAINER_OF(observer, struct thread_times, observer);
+	if (LIKELY(interval->selected && interval->actor < times->actors.count &&
+		   interval_is_measured(interval))) {
+		struct time_figures *figures = &times->actors.items[interval->actor];
+		if (LIKELY(histogram_add_ordinary(&figures->lengths[interval->state],
+						  interval->end - interval->since))) {
+			add_interval(figures, interval);
+			return;
+		}
+	}
+	take_unusual_interval(observer, interval);
 }
 
 static void take_event(struct observer *observer, const struct event *event, uint32_t actor)
@@ -96,10 +118,10 @@ void time_figures_add(struct time_figures *sum, const struct time_figures *part)
 {
 	for (int state = 0; state < STATE_COUNT; state++)
 		sum->state_ns[state] += part->state_ns[state];
-	sum->uncertain_ns += part->uncertain_ns;
-	sum->longest_delay_ns = MAX(sum->longest_delay_ns, part->longest_delay_ns);
 	sum->blocks += part->blocks;
 	sum->preemptions += part->preemptions;
+	sum->uncertain_ns += part->uncertain_ns;
+	sum->longest_delay_ns = MAX(sum->longest_delay_ns, part->longest_delay_ns);
 	sum->io_requests += part->io_requests;
 	sum->io_bytes += part->io_bytes;
 	sum->io_ns += part->io_ns;

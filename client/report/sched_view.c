@@ -10,7 +10,7 @@ static void write_totals(struct view *view, const struct thread_times *times,
 {
 	struct page *page = view->page;
 	struct phrase line = phrase_printf(
-		"Threads ran %s and waited %s for a CPU. They blocked %s times and were preempted %s times.",
+		"Threads ran %s and waited %s for a CPU, with %s blocks and %s preemptions.",
 		DURATION(total->state_ns[STATE_RUNNING]), DURATION(time_figures_runnable(total)),
 		COUNT(total->blocks), COUNT(total->preemptions));
 	page_duration(page, NULL, "run_ns", total->state_ns[STATE_RUNNING]);
