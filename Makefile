@@ -19,7 +19,7 @@ LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS)
 LIBRARY_LIBS := -lmsgpackc
 DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzstd -lZydis -lseccomp \
 	-lcap -linih -lsystemd
-CLIENT_LIBS := $(LIBRARY_LIBS) -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
+CLIENT_LIBS := $(LIBRARY_LIBS) -levent_extra -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
 	-ldeflate -llzma -lz -lm
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c'))

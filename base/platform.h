@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 extern const char platform_socket_path[];
+extern const char platform_opener[]; // the program that shows a file on the desktop
 
 // Who is at the other end of a Unix socket, as of its connect() or listen().
 struct peer {

@@ -16,6 +16,7 @@
 #define SEALS (F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 const char platform_socket_path[] = "/run/profilerd/profilerd.sock";
+const char platform_opener[] = "xdg-open";
 
 int platform_peer(int socket, struct peer *peer_ret)
 {
