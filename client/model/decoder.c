@@ -54,8 +54,12 @@ void decoder_start(struct decoder *decoder)
 static void describe_object(struct decoder *decoder, const wire_event *event)
 {
 	const struct profilerd_wait_object_detail *detail = profilerd_event_payload(event);
-	if (id_map_get(&decoder->objects, detail->object))
+	struct live_object *known = id_map_get(&decoder->objects, detail->object);
+	decoder->descriptions++;
+	if (known) {
+		known->described_at = decoder->descriptions;
 		return;
+	}
 	const char *syscall = event_string(event, sizeof(*detail), 0);
 	const char *name = event_string(event, sizeof(*detail), 1);
 	struct live_object *object =
@@ -63,6 +67,7 @@ static void describe_object(struct decoder *decoder, const wire_event *event)
 			    sizeof(*object) + strlen(syscall) + strlen(name) + 2);
 	if (!object)
 		return;
+	object->described_at = decoder->descriptions;
 	char *name_copy = stpcpy(object->strings, syscall) + 1;
 	memcpy(name_copy, name, strlen(name) + 1);
 	object->description = (struct wait_object){
@@ -77,7 +82,6 @@ static void give_object_a_row(struct decoder *decoder, struct live_object *objec
 {
 	object->description.pid = object->description.address ? pid : 0;
 	object->row = model_intern_wait_object(decoder->model, object->description);
-	object->last_used = decoder->code.model_number;
 	struct live_team *team = decoder_team(decoder, pid);
 	if (team && object->row && object->description.address && !*object->description.name)
 		code_map_name_futex(&decoder->code, &team->space, object->row);
@@ -124,7 +128,22 @@ static inline void take_switch(struct decoder *decoder,
 					? previous->object
 					: decoder_wait_object(decoder, previous, key);
 	}
+	// The stream opens with each CPU's thread taking it from itself.
+	if (UNLIKELY(wire->thread == wire->previous_thread))
+		event = (struct event){ event.time, event.thread, cpu, EVENT_THREAD_STATE,
+					B_THREAD_RUNNING, .found.since = event.time };
 	*next_event(decoder) = event;
+}
+
+// After a loss, a thread that seemed runnable can turn out to be waiting.
+static void take_dequeue(struct decoder *decoder,
+			 const struct system_profiler_thread_removed_from_run_queue *wire)
+{
+	int64_t time = decoder_advance(decoder, wire->time);
+	uint32_t thread = decoder_thread_row(decoder, wire->thread);
+	if (thread)
+		*next_event(decoder) = (struct event){ time, thread, 0, EVENT_THREAD_STATE,
+						       B_THREAD_WAITING, .found.since = time };
 }
 
 static inline void take_enqueue(struct decoder *decoder,
@@ -331,6 +350,8 @@ static void take_other(struct decoder *decoder, const wire_event *event, uint16_
 		take_record(decoder, event, cpu);
 	else if (event->event == B_SYSTEM_PROFILER_SAMPLES)
 		take_sample(decoder, event, cpu);
+	else if (event->event == B_SYSTEM_PROFILER_THREAD_REMOVED_FROM_RUN_QUEUE)
+		take_dequeue(decoder, payload);
 	else if (event->event == B_SYSTEM_PROFILER_IO_REQUEST_SCHEDULED)
 		begin_request(decoder, payload, cpu);
 	else if (event->event == B_SYSTEM_PROFILER_IO_REQUEST_FINISHED)

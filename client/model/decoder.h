@@ -25,7 +25,7 @@ struct live_thread {
 struct live_object {
 	struct wait_object description;
 	uint32_t row;
-	uint32_t last_used; // the code map's model number
+	uint64_t described_at; // the decoder's count of descriptions then
 	char strings[];
 };
 
@@ -52,6 +52,9 @@ struct preamble {
 	struct profilerd_io_detail io;
 };
 
+// The daemon is asked to remember this many wait objects, and describes any other anew.
+#define REMEMBERED_OBJECTS 16384
+
 // The caller sets `model`, the same in `code`, and the next two members, and zeroes the rest.
 // Failures show in the out_of_memory of the model and of the events.
 struct decoder {
@@ -63,6 +66,7 @@ struct decoder {
 
 	int64_t time;
 	uint32_t last_stack;
+	uint64_t descriptions; // of wait objects
 	struct preamble preamble;
 	struct id_map teams, threads, objects, devices, requests; // by their ids on the wire
 };

@@ -2,10 +2,6 @@
 #include "client/model/decoder.h"
 #include "client/model/model_copy.h"
 
-// The daemon describes an object again only after it has forgotten it itself. So we keep more
-// than it does, and beyond that drop those that no thread has waited for lately.
-#define OBJECTS_KEPT 65536
-
 static void move_present(struct decoder *decoder, struct model_copy *copy, struct present *present)
 {
 	struct event_list *list = &decoder->events;
@@ -45,13 +41,13 @@ static void drop_all(struct id_map *map, const key_list *keys)
 		decoder_drop(map, keys->items[i]);
 }
 
-static void move_objects(struct decoder *decoder, uint32_t old_number)
+static void move_objects(struct decoder *decoder)
 {
 	AUTO(array_cleanup) key_list stale = { 0 };
 	ID_MAP_FOREACH(&decoder->objects, entry) {
 		struct live_object *object = entry->pointer;
 		object->row = 0;
-		if (decoder->objects.count > OBJECTS_KEPT && object->last_used + 1 < old_number)
+		if (decoder->descriptions - object->described_at > REMEMBERED_OBJECTS)
 			(void)ARRAY_PUSH(&stale, entry->id);
 	}
 	drop_all(&decoder->objects, &stale);
@@ -82,7 +78,7 @@ void decoder_move(struct decoder *decoder, struct model *model, struct present *
 		.drops_history = true,
 	};
 	model_copy_info(&copy);
-	move_objects(decoder, decoder->code.model_number);
+	move_objects(decoder);
 	code_map_move(&decoder->code, model);
 	move_present(decoder, &copy, present);
 	move_tasks(decoder, &copy);

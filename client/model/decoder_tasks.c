@@ -163,7 +163,8 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 	struct event found = { decoder->time, thread->row, cpu, EVENT_THREAD_STATE,
 			       .found.since = decoder->time };
 	if (decoder->model->info.flags & B_SYSTEM_PROFILER_SCHEDULING_EVENTS) {
-		found.state = (uint8_t)MIN(detail->state, B_THREAD_EXITING);
+		// A switch follows, and says on which CPU.
+		found.state = (uint8_t)CLAMP(detail->state, B_THREAD_READY, B_THREAD_EXITING);
 		found.found.wait_object = decoder_wait_object(decoder, thread, detail->wait_object);
 	}
 	event_list_add(&decoder->events, found);

@@ -11,9 +11,24 @@
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define NS_PER_MINUTE (60 * NS_PER_S)
 
+// A process that was found alive can have been announced before its parent.
+static uint32_t parent_of(const struct model *model, uint32_t id)
+{
+	const struct team *team = &model->teams.items[id];
+	if (team->parent || team->parent_pid <= 0)
+		return team->parent;
+	for (uint32_t other = id + 1; other < model->teams.count; other++) {
+		const struct team *parent = &model->teams.items[other];
+		if (parent->pid == team->parent_pid && parent->start_time <= team->start_time)
+			return other;
+	}
+	return 0;
+}
+
 static bool has_team(const struct selection *selection, const struct model *model, uint32_t team)
 {
-	for (; team; team = model->teams.items[team].parent)
+	// In a damaged file, parents can form a circle.
+	for (size_t depth = 0; team && depth < model->teams.count; team = parent_of(model, team), depth++)
 		for (size_t i = 0; i < selection->pid_count; i++)
 			if (selection->pids[i] == model->teams.items[team].pid)
 				return true;
