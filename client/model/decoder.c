@@ -130,8 +130,10 @@ static inline void take_switch(struct decoder *decoder,
 	}
 	// The stream opens with each CPU's thread taking it from itself.
 	if (UNLIKELY(wire->thread == wire->previous_thread))
-		event = (struct event){ event.time, event.thread, cpu, EVENT_THREAD_STATE,
-					B_THREAD_RUNNING, .found.since = event.time };
+		event = (struct event){
+			event.time,	    event.thread,     cpu,
+			EVENT_THREAD_STATE, B_THREAD_RUNNING, .found.since = event.time
+		};
 	*next_event(decoder) = event;
 }
 
@@ -142,8 +144,9 @@ static void take_dequeue(struct decoder *decoder,
 	int64_t time = decoder_advance(decoder, wire->time);
 	uint32_t thread = decoder_thread_row(decoder, wire->thread);
 	if (thread)
-		*next_event(decoder) = (struct event){ time, thread, 0, EVENT_THREAD_STATE,
-						       B_THREAD_WAITING, .found.since = time };
+		*next_event(decoder) = (struct event){
+			time, thread, 0, EVENT_THREAD_STATE, B_THREAD_WAITING, .found.since = time
+		};
 }
 
 static inline void take_enqueue(struct decoder *decoder,

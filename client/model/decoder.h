@@ -52,8 +52,10 @@ struct preamble {
 	struct profilerd_io_detail io;
 };
 
-// The daemon is asked to remember this many wait objects, and describes any other anew.
-#define REMEMBERED_OBJECTS 16384
+// The daemon describes a wait object again only once its lookup table has forgotten it. A table of
+// this size holds no more than this many.
+#define OBJECT_LOOKUP_BYTES (256 * KIB)
+#define REMEMBERED_OBJECTS (OBJECT_LOOKUP_BYTES / 16)
 
 // The caller sets `model`, the same in `code`, and the next two members, and zeroes the rest.
 // Failures show in the out_of_memory of the model and of the events.

@@ -97,7 +97,9 @@ int live_open(struct profilerd *connection, const struct live_options *options,
 	live->daemon_cpu_ns = live_daemon_cpu_ns(live);
 
 	const struct profilerd_subscription *subscription;
-	int result = profilerd_subscribe(connection, &options->subscription, &subscription);
+	struct profilerd_options wanted = options->subscription;
+	wanted.locking_lookup_size = OBJECT_LOOKUP_BYTES;
+	int result = profilerd_subscribe(connection, &wanted, &subscription);
 	if (result < 0)
 		return connection_error(live, result, err);
 	live->subscription = subscription->id;

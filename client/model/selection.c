@@ -28,7 +28,8 @@ static uint32_t parent_of(const struct model *model, uint32_t id)
 static bool has_team(const struct selection *selection, const struct model *model, uint32_t team)
 {
 	// In a damaged file, parents can form a circle.
-	for (size_t depth = 0; team && depth < model->teams.count; team = parent_of(model, team), depth++)
+	for (size_t depth = 0; team && depth < model->teams.count;
+	     team = parent_of(model, team), depth++)
 		for (size_t i = 0; i < selection->pid_count; i++)
 			if (selection->pids[i] == model->teams.items[team].pid)
 				return true;

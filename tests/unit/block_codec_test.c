@@ -54,8 +54,8 @@ static void pack(struct fixture *f)
 static int decode(struct fixture *f, struct event_bounds bounds)
 {
 	return block_decompress(f->decompressor, f->stored.items, f->stored.count, &f->restored)
-		       ?: events_decode(f->restored.items, f->restored.count, &bounds, &f->prediction,
-					&f->decoded);
+		       ?: events_decode(f->restored.items, f->restored.count, &bounds,
+					&f->prediction, &f->decoded);
 }
 
 static struct event_bounds wide_bounds(const struct fixture *f)
@@ -78,7 +78,8 @@ static void random_events_come_back_unchanged(void **state)
 	for (int round = 0; round < 200; round++) {
 		event_list_clear(&f->events);
 		int64_t start = (int64_t)made_up_number(&f->random, 60) - MADE_UP_START;
-		made_up_events(&f->random, f->model, start, 1 + made_up_number(&f->random, 13), &f->events);
+		made_up_events(&f->random, f->model, start, 1 + made_up_number(&f->random, 13),
+			       &f->events);
 		assert_round_trip(f);
 	}
 }
@@ -86,7 +87,9 @@ static void random_events_come_back_unchanged(void **state)
 static void a_regular_schedule_costs_only_its_jitter(void **state)
 {
 	struct fixture *f = *state;
-	enum { SWITCHES = 20000 };
+	enum {
+		SWITCHES = 20000
+	};
 	int64_t time = MADE_UP_START;
 	for (uint32_t i = 0; i < SWITCHES; i++) {
 		uint32_t running = 1 + i % 7, next = 1 + (i + 1) % 7;
@@ -94,8 +97,9 @@ static void a_regular_schedule_costs_only_its_jitter(void **state)
 		event_list_add(&f->events, (struct event){ time, next, 1, EVENT_WAKEUP,
 							   .wakeup = { running, next, 10 } });
 		time += 1100 + (int64_t)random_below(&f->random, 16);
-		event_list_add(&f->events, (struct event){ time, next, 1, EVENT_SWITCH, B_THREAD_WAITING,
-							   .switched = { running, running } });
+		event_list_add(&f->events,
+			       (struct event){ time, next, 1, EVENT_SWITCH, B_THREAD_WAITING,
+					       .switched = { running, running } });
 	}
 	assert_round_trip(f);
 	// Two times with four random bits each make a byte.
@@ -117,7 +121,8 @@ static void ids_and_times_beyond_the_bounds_are_refused(void **state)
 						     MODEL_WAIT_OBJECTS, MODEL_DEVICES };
 	for (size_t i = 0; i <= ARRAY_SIZE(referred); i++) {
 		struct event_bounds bounds = { start, end, limits };
-		*(i < ARRAY_SIZE(referred) ? &bounds.limits.rows[referred[i]] : &bounds.limits.cpus) = 10;
+		*(i < ARRAY_SIZE(referred) ? &bounds.limits.rows[referred[i]]
+					   : &bounds.limits.cpus) = 10;
 		assert_int_equal(decode(f, bounds), -EBADMSG);
 	}
 }
@@ -129,8 +134,9 @@ static void a_block_that_is_cut_or_changed_is_refused(void **state)
 	pack(f);
 	struct event_bounds bounds = wide_bounds(f);
 	for (size_t size = 0; size < f->block.count; size++)
-		assert_int_equal(events_decode(f->block.items, size, &bounds, &f->prediction, &f->decoded),
-				 -EBADMSG);
+		assert_int_equal(
+			events_decode(f->block.items, size, &bounds, &f->prediction, &f->decoded),
+			-EBADMSG);
 	for (size_t at = 0; at < f->stored.count; at++) {
 		f->stored.items[at] ^= 0x41;
 		// A few bits of a zstd frame mean nothing.
@@ -176,7 +182,8 @@ static void added_and_changed_rows_reach_the_copy(void **state)
 	model_put_team(f->model, team);
 	uint32_t location = model_add_location(f->model, 1, 99);
 	carry_rows(f, copy);
-	model_name_location(f->model, location, 0xffffffff81000000, (struct frame[]){ { 2 }, { 3, 4, 5 } }, 2);
+	model_name_location(f->model, location, 0xffffffff81000000,
+			    (struct frame[]){ { 2 }, { 3, 4, 5 } }, 2);
 	carry_rows(f, copy);
 
 	assert_true(rows_are_valid(copy));
@@ -191,7 +198,8 @@ static void added_and_changed_rows_reach_the_copy(void **state)
 			    copy->frames.count * sizeof(struct frame));
 	for (size_t id = 0; id < f->model->stacks.count; id++) {
 		assert_int_equal(copy->stacks.items[id].caller, f->model->stacks.items[id].caller);
-		assert_string_equal(copy->wait_objects.items[id].name, f->model->wait_objects.items[id].name);
+		assert_string_equal(copy->wait_objects.items[id].name,
+				    f->model->wait_objects.items[id].name);
 	}
 }
 

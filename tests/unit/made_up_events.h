@@ -1,6 +1,8 @@
 // A model and a stream of random but coherent events, for the tests of the store.
 #pragma once
 
+#include <string.h>
+
 #include "client/model/event_list.h"
 #include "client/model/model.h"
 #include "tests/unit/random.h"
@@ -24,17 +26,27 @@ static inline struct model *made_up_model(uint32_t size)
 		snprintf(name, sizeof(name), "name %u", i);
 		int32_t pid = (int32_t)(1000 + i);
 		uint32_t team = model_put_team(
-			model, (struct team){ .pid = pid, .parent = i / 2, .exit_code = -1,
+			model, (struct team){ .pid = pid,
+					      .parent = i / 2,
+					      .exit_code = -1,
 					      .cgroup = model_intern_cgroup(model, name),
-					      .end_time = TIME_NEVER, .name = name, .args = name });
-		model_put_thread(model, (struct thread){ .tid = pid, .pid = pid, .team = team,
-							 .end_time = TIME_NEVER, .name = name });
-		uint32_t file = model_intern_file(model, (struct file){ name, "abcd", FILE_PROGRAM });
-		struct frame frame = { model_intern_function(model, (struct function){ name, file, true }),
+					      .end_time = TIME_NEVER,
+					      .name = name,
+					      .args = name });
+		model_put_thread(model, (struct thread){ .tid = pid,
+							 .pid = pid,
+							 .team = team,
+							 .end_time = TIME_NEVER,
+							 .name = name });
+		uint32_t file =
+			model_intern_file(model, (struct file){ name, "abcd", FILE_PROGRAM });
+		struct frame frame = { model_intern_function(model,
+							     (struct function){ name, file, true }),
 				       model_intern_source(model, name), i };
 		uint32_t location = model_intern_location(model, file, 0x1000 * i, &frame, 1);
 		model_intern_stack(model, (struct stack){ i / 3, location });
-		model_intern_wait_object(model, (struct wait_object){ i % 5, pid, i, "futex", name });
+		model_intern_wait_object(model,
+					 (struct wait_object){ i % 5, pid, i, "futex", name });
 		model_intern_device(model, name);
 	}
 	return model;
@@ -59,17 +71,25 @@ static inline void made_up_detail(struct random *random, const struct model *mod
 	uint64_t a = made_up_number(random, 64), b = made_up_number(random, 64);
 	if (event->kind == EVENT_THREAD_SNAPSHOT) {
 		detail->thread_snapshot = (struct profilerd_thread_snapshot){
-			0, 0, 0, (uint32_t)a, (uint8_t)b, 1, 2, 3, a, b, a + 1, b + 1, a + 2, b + 2,
-			a + 3, b + 3, 4, 5, 6, 7, (uint32_t)b
+			0,     0,     0,     (uint32_t)a, (uint8_t)b, 1, 2, 3, a, b,	      a + 1,
+			b + 1, a + 2, b + 2, a + 3,	  b + 3,      4, 5, 6, 7, (uint32_t)b
 		};
 	} else if (event->kind == EVENT_TASK_SNAPSHOT) {
-		detail->task_snapshot = (struct profilerd_task_snapshot){ 0, 0, 0, (uint32_t)a, 1, a,
-									  b, a + 1, b + 1, 2 };
+		detail->task_snapshot =
+			(struct profilerd_task_snapshot){ 0, 0, 0,     (uint32_t)a, 1,
+							  a, b, a + 1, b + 1,	    2 };
 		event->task.team = made_up_id(random, model->teams.count);
 	} else {
-		detail->io = (struct io_request){ a % 7, event->time - 5000, event->time - (int64_t)(b % 99),
-						  (int64_t)b, a, b, (int32_t)a,
-						  made_up_id(random, model->devices.count), a % 4, b % 16 };
+		detail->io = (struct io_request){ a % 7,
+						  event->time - 5000,
+						  event->time - (int64_t)(b % 99),
+						  (int64_t)b,
+						  a,
+						  b,
+						  (int32_t)a,
+						  made_up_id(random, model->devices.count),
+						  a % 4,
+						  b % 16 };
 	}
 }
 
@@ -79,7 +99,8 @@ static inline int64_t made_up_events(struct random *random, const struct model *
 {
 	static const uint8_t states[] = { B_THREAD_READY, B_THREAD_WAITING, B_THREAD_EXITING };
 	while (count--) {
-		uint64_t kind = random_below(random, 4 * EVENT_KIND_COUNT), bits = random_next(random);
+		uint64_t kind = random_below(random, 4 * EVENT_KIND_COUNT),
+			 bits = random_next(random);
 		if (kind >= EVENT_KIND_COUNT || kind == EVENT_LOSS)
 			kind = bits >> 63 ? EVENT_SWITCH : EVENT_WAKEUP;
 		time += 1 + (int64_t)made_up_number(random, 20);
@@ -92,13 +113,18 @@ static inline int64_t made_up_events(struct random *random, const struct model *
 		if (kind == EVENT_SWITCH || kind == EVENT_THREAD_STATE)
 			event.state = states[bits % 3];
 		if (kind == EVENT_SWITCH)
-			event.switched = (__typeof__(event.switched)){ other, object, (uint8_t)bits, bits & 256 };
+			event.switched = (__typeof__(event.switched)){ other, object, (uint8_t)bits,
+								       bits & 256 };
 		else if (kind == EVENT_WAKEUP)
-			event.wakeup = (__typeof__(event.wakeup)){ other, stack, (uint8_t)bits, bits & 256, bits & 512 };
+			event.wakeup = (__typeof__(event.wakeup)){ other, stack, (uint8_t)bits,
+								   bits & 256, bits & 512 };
 		else if (kind == EVENT_THREAD_STATE)
-			event.found = (__typeof__(event.found)){ time - (int64_t)(bits >> 44), object, stack };
+			event.found = (__typeof__(event.found)){ time - (int64_t)(bits >> 44),
+								 object, stack };
 		else if (kind == EVENT_SAMPLE || kind == EVENT_BLOCKED_STACK)
-			event.sample = (__typeof__(event.sample)){ stack, (uint32_t)made_up_number(random, 32) };
+			event.sample =
+				(__typeof__(event.sample)){ stack,
+							    (uint32_t)made_up_number(random, 32) };
 		else if (kind == EVENT_EXEC)
 			event.team = other;
 		else if (kind >= EVENT_IO_BEGIN)

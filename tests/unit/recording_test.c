@@ -47,7 +47,8 @@ static int tear_down(void **state)
 	return left_over;
 }
 
-static void state_before(const struct fixture *f, int64_t time, uint32_t sets, struct event_list *list)
+static void state_before(const struct fixture *f, int64_t time, uint32_t sets,
+			 struct event_list *list)
 {
 	AUTO(present_deinit) struct present present = { 0 };
 	size_t count = 0;
@@ -60,7 +61,8 @@ static void state_before(const struct fixture *f, int64_t time, uint32_t sets, s
 static void translate(struct model_copy *copy, struct event_list *list)
 {
 	for (size_t i = 0; i < list->events.count; i++)
-		model_copy_event(copy, &list->events.items[i], (struct io_request *)list->events.items[i].io);
+		model_copy_event(copy, &list->events.items[i],
+				 (struct io_request *)list->events.items[i].io);
 }
 
 // Like a recorder's, each segment has the rows that it needs, under ids of its own.
@@ -105,7 +107,8 @@ static void read_range(struct fixture *f, struct read_request request)
 {
 	AUTO(recording_reader_cleanup) struct recording_reader *reader = NULL;
 	SUCCEEDS(recording_reader_open(f->recording, &request, &reader, &f->err));
-	AUTO(model_copy_deinit) struct model_copy copy = { recording_model(f->recording), f->model, true };
+	AUTO(model_copy_deinit)
+	struct model_copy copy = { recording_model(f->recording), f->model, true };
 	event_list_clear(&f->read);
 	struct event_batch batch;
 	int result;
@@ -121,7 +124,8 @@ static int by_kind_and_subject(const void *left, const void *right)
 	const struct event *a = left, *b = right;
 	if (a->kind != b->kind)
 		return a->kind - b->kind;
-	return a->kind == EVENT_IO_BEGIN ? (int)(a->io->key - b->io->key) : (int)(a->thread - b->thread);
+	return a->kind == EVENT_IO_BEGIN ? (int)(a->io->key - b->io->key)
+					 : (int)(a->thread - b->thread);
 }
 
 static void assert_range_is_right(struct fixture *f, int64_t since, int64_t until, uint32_t sets)
@@ -132,7 +136,8 @@ static void assert_range_is_right(struct fixture *f, int64_t since, int64_t unti
 	size_t restated = expected.events.count;
 	for (size_t i = 0; i < f->written.events.count; i++) {
 		const struct event *event = &f->written.events.items[i];
-		if (event->time >= since && event->time <= until && event_set_of(event->kind) & sets)
+		if (event->time >= since && event->time <= until &&
+		    event_set_of(event->kind) & sets)
 			event_list_add(&expected, *event);
 	}
 	assert_int_equal(f->read.events.count, expected.events.count);
@@ -161,7 +166,7 @@ static void any_range_gives_the_state_at_its_start_and_then_its_events(void **st
 			reopen(f);
 		size_t count = f->written.events.count;
 		size_t first = count - 1 - made_up_number(&f->random, 18) % count;
-		size_t last = MIN(first + made_up_number(&f->random, 16), count - 1);
+		size_t last = first + made_up_number(&f->random, 16) % (count - first);
 		assert_range_is_right(f, events[first].time, events[last].time,
 				      1 + (uint32_t)random_below(&f->random, EVENTS_ALL));
 	}
@@ -173,22 +178,27 @@ static void a_hint_skips_only_chunks_without_the_thread(void **state)
 	create(f, (struct writer_options){ 0 });
 	SUCCEEDS(recording_writer_begin(f->writer, f->model, NULL, &f->err));
 	for (uint32_t i = 0; i < 30; i++) {
-		struct event wakeup = { ++f->time, 1 + i % 10, 0, EVENT_WAKEUP, .wakeup.waker = 1 + (i + 1) % 10 };
-		SUCCEEDS(recording_writer_add(f->writer, &(struct event_batch){ &wakeup, 1, f->time }, &f->err));
+		struct event wakeup = { ++f->time, 1 + i % 10, 0, EVENT_WAKEUP,
+					.wakeup.waker = 1 + (i + 1) % 10 };
+		SUCCEEDS(recording_writer_add(
+			f->writer, &(struct event_batch){ &wakeup, 1, f->time }, &f->err));
 		SUCCEEDS(recording_writer_flush(f->writer, &f->err));
 	}
 	SUCCEEDS(recording_writer_finish(f->writer, &f->err));
 	reopen(f);
-	read_range(f, (struct read_request){ 0, f->time, EVENTS_ALL, &f->model->threads.items[4].tid, 1 });
+	read_range(f, (struct read_request){ 0, f->time, EVENTS_ALL,
+					     &f->model->threads.items[4].tid, 1 });
 	assert_int_equal(f->read.events.count, 6);
 	for (size_t i = 0; i < 6; i++)
-		assert_true(f->read.events.items[i].thread == 4 || f->read.events.items[i].wakeup.waker == 4);
+		assert_true(f->read.events.items[i].thread == 4 ||
+			    f->read.events.items[i].wakeup.waker == 4);
 }
 
 static int64_t size_on_disk(const struct fixture *f)
 {
 	int64_t total = 0;
-	for (const char *const *suffix = (const char *const[]){ "", "-wal", "-shm", NULL }; *suffix; suffix++) {
+	for (const char *const *suffix = (const char *const[]){ "", "-wal", "-shm", NULL }; *suffix;
+	     suffix++) {
 		char path[100];
 		struct stat status;
 		snprintf(path, sizeof(path), "%s%s", f->path, *suffix);
@@ -273,7 +283,8 @@ static void loss_events_find_their_rows(void **state)
 		f->time += (int64_t)count % 2;
 		struct event event = { f->time, .kind = EVENT_LOSS };
 		event.loss = model_add_loss(f->model, (struct loss){ f->time, 1, 2, count });
-		SUCCEEDS(recording_writer_add(f->writer, &(struct event_batch){ &event, 1, f->time }, &f->err));
+		SUCCEEDS(recording_writer_add(
+			f->writer, &(struct event_batch){ &event, 1, f->time }, &f->err));
 		SUCCEEDS(recording_writer_flush(f->writer, &f->err));
 	}
 	SUCCEEDS(recording_writer_finish(f->writer, &f->err));
