@@ -19,6 +19,7 @@
 	X(stat) \
 	X(diff) \
 	X(query) \
+	X(export) \
 	X(symbolize) \
 	X(tail) \
 	X(status) \

@@ -4,19 +4,13 @@
 #include "base/clock.h"
 #include "client/profctl/daemon_link.h"
 #include "client/profctl/input.h"
+#include "client/store/output_file.h"
 #include "client/store/save.h"
 #include "client/text/terminal.h"
 #include "client/text/units.h"
 
 static const char *output;
 static int64_t last_ns;
-
-static bool is_same_file(const char *path, const struct stat *other)
-{
-	struct stat status;
-	return stat(path, &status) == 0 && status.st_dev == other->st_dev &&
-	       status.st_ino == other->st_ino;
-}
 
 static int save(const struct invocation *invocation, const char *name, struct error *err)
 {
@@ -25,12 +19,11 @@ static int save(const struct invocation *invocation, const char *name, struct er
 	int result = input_open(invocation, name, &recording, &selection, err);
 	if (result < 0)
 		return result;
-	struct stat status;
-	if (stat(recording_path(recording), &status) == 0 && is_same_file(output, &status))
-		return error_set(err, -EINVAL, "%s is the recording itself: choose another file",
-				 output);
-	if ((result = recording_save(recording, &selection, output, err)) < 0)
+	result = output_check_differs(output, recording_path(recording), err)
+			 ?: recording_save(recording, &selection, output, err);
+	if (result < 0)
 		return result;
+	struct stat status;
 	int64_t start = model_wall_time(recording_model(recording), selection.since);
 	terminal_line(stderr, "Wrote %s (%s): %s from %s.", output,
 		      BYTES(stat(output, &status) == 0 ? (uint64_t)status.st_size : 0),

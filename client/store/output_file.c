@@ -173,6 +173,16 @@ int output_file_create(const char *path, struct error *err)
 	return MIN(fd, 0);
 }
 
+int output_check_differs(const char *path, const char *input_path, struct error *err)
+{
+	struct stat output, input;
+	if (path && stat(path, &output) == 0 && stat(input_path, &input) == 0 &&
+	    output.st_dev == input.st_dev && output.st_ino == input.st_ino)
+		return error_set(err, -EINVAL, "%s is the file that is being read: choose another",
+				 path);
+	return 0;
+}
+
 static int open_for_stream(const char *path, struct error *err)
 {
 	// These links name descriptors that the caller passed in.

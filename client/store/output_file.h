@@ -25,6 +25,9 @@ int output_file_wait_until_free(const char *path, struct error *err);
 // Returns an absolute path without links in its folders, for the caller to free; NULL on failure.
 char *output_path_resolve(const char *path, struct error *err);
 
+// Refuses to let `path`, which can be NULL, replace the file that is being read.
+int output_check_differs(const char *path, const char *input_path, struct error *err);
+
 // For an export. Writes into a device or FIFO, and to stdout if `path` is NULL or "-".
 int output_stream_open(const char *path, FILE **stream_ret, struct error *err);
 

@@ -1,0 +1,110 @@
+// Folded stacks, as flame graph tools read them: "thread;outermost;...;leaf WEIGHT".
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "client/export/call_tree.h"
+#include "client/export/export.h"
+#include "client/model/stack_text.h"
+
+struct line {
+	uint64_t key;
+	int64_t weight;
+	const char *thread_name;
+	uint32_t node;
+};
+
+// Where a function's text lies in `fields`.
+struct field {
+	size_t start, length;
+};
+
+struct folder {
+	struct call_tree tree;
+	KEYED(struct line) lines;
+	ARRAY(struct field) functions;
+	text_buffer fields, text;
+	call_chain chain;
+};
+
+static void folder_deinit(struct folder *folder)
+{
+	call_tree_deinit(&folder->tree);
+	keyed_deinit(&folder->lines);
+	free(folder->functions.items);
+	free(folder->fields.items);
+	free(folder->text.items);
+	free(folder->chain.items);
+}
+
+static void append(text_buffer *text, const char *piece, size_t length)
+{
+	memcpy(ARRAY_AT(text, text->count + length) - length, piece, length);
+	text->count--;
+}
+
+static void merge_lines(struct folder *folder, const struct profile *profile)
+{
+	ARRAY_FOREACH(&profile->entries, entry) {
+		const char *name = pass_actor_name(profile->observer.pass, entry->actor);
+		uint32_t node = call_tree_add(&folder->tree, entry->stack, entry->state);
+		struct line *line = KEYED_AT(&folder->lines, id_mix(id_mix_text(0, name), node));
+		line->weight +=
+			profile->view == PROFILE_CPU ? (int64_t)entry->count : entry->time_ns;
+		line->thread_name = name;
+		line->node = node;
+	}
+	KEYED_SORT(&folder->lines, weight);
+}
+
+static void spell_functions(struct folder *folder)
+{
+	ARRAY_FOREACH(&folder->tree.functions, function) {
+		size_t start = folder->fields.count;
+		append(&folder->fields, ";", 1);
+		must(folded_append_name(&folder->fields, function->name));
+		if (function->in_kernel)
+			append(&folder->fields, "_[k]", 4);
+		must(ARRAY_PUSH(&folder->functions,
+				(struct field){ start, folder->fields.count - start }));
+	}
+}
+
+static void write_line(struct folder *folder, const struct line *line, int64_t weight, FILE *out)
+{
+	folder->text.count = 0;
+	must(folded_append_name(&folder->text,
+				*line->thread_name ? line->thread_name : "[unknown]"));
+	call_tree_chain(&folder->tree, line->node, &folder->chain);
+	ARRAY_FOREACH(&folder->chain, frame) {
+		const struct field *field =
+			ARRAY_AT(&folder->functions, folder->tree.frames.items[*frame].function);
+		append(&folder->text, folder->fields.items + field->start, field->length);
+	}
+	fwrite(folder->text.items, 1, folder->text.count, out);
+	fprintf(out, " %" PRId64 "\n", weight);
+}
+
+static int write_folded(const struct profile *profile, FILE *out, struct error *err)
+{
+	AUTO(folder_deinit)
+	struct folder folder = { .tree = { profile->observer.pass->model, .by_function = true } };
+	merge_lines(&folder, profile);
+	spell_functions(&folder);
+	int64_t unit = profile->view == PROFILE_CPU ? 1 : NS_PER_US;
+	// What rounding takes from one line goes to the next, so that the total is right.
+	int64_t carried = unit / 2;
+	ARRAY_FOREACH(&folder.lines, line) {
+		carried += line->weight;
+		if (carried >= unit)
+			write_line(&folder, line, carried / unit, out);
+		carried %= unit;
+	}
+	return 0;
+}
+
+const struct export_format folded_format = {
+	.name = "folded",
+	.is_of_samples = true,
+	.write_profile = write_folded,
+};

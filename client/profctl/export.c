@@ -1,0 +1,91 @@
+// profctl export
+#include "client/export/export.h"
+
+#include "client/profctl/input.h"
+#include "client/store/output_file.h"
+#include "client/text/terminal.h"
+#include "client/text/units.h"
+
+static struct export_options options;
+static int format_index = -1;
+static const char *output;
+
+static void warn_of_losses(const struct export_job *job)
+{
+	uint64_t lost = 0;
+	bool has_gap = false;
+	ARRAY_FOREACH(&recording_model(job->recording)->losses, loss) {
+		if (loss->end_time < job->selection->since ||
+		    loss->start_time > job->selection->until)
+			continue;
+		lost += loss->count;
+		has_gap |= loss->place == LOST_IN_GAP;
+	}
+	if (lost)
+		terminal_line(stderr,
+			      "profctl: the export lacks %s event%s that the recording lost",
+			      COUNT(lost), PLURAL(lost));
+	if (has_gap)
+		terminal_line(stderr, "profctl: the export has a gap in which no recorder ran");
+}
+
+static int write_output(const struct export_format *format, const struct export_job *job,
+			struct error *err)
+{
+	FILE *out;
+	int result = output_check_differs(output, recording_path(job->recording), err)
+			     ?: output_stream_open(output, &out, err);
+	if (result < 0)
+		return result;
+	if (format->is_binary && isatty(fileno(out)))
+		result = error_usage(err, "the %s format is not text: name a file with -o",
+				     format->name);
+	result = result ?: export_write(format, job, out, err);
+	struct error later;
+	int closed = output_stream_close(out, output, result < 0 ? &later : err);
+	return result ?: closed;
+}
+
+static int run_export(const struct invocation *invocation, struct error *err)
+{
+	if (format_index < 0)
+		return error_usage(err, "export needs a format: --format FORMAT");
+	const struct export_format *format = export_formats[format_index];
+	AUTO(recording_cleanup) struct recording *recording = NULL;
+	struct selection selection;
+	int result = input_open(invocation, invocation_argument(invocation, 0), &recording,
+				&selection, err);
+	if (result < 0)
+		return result;
+	struct export_job job = { recording, &selection, options };
+	if ((result = export_check(format, &job, err)) < 0)
+		return result;
+	warn_of_losses(&job);
+	return write_output(format, &job, err);
+}
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "write a recording in another program's format",
+	.synopsis = "[FILE] --format FORMAT [OPTIONS]",
+	.description = "Writes FILE (default " DEFAULT_RECORDING ") in one of these formats:\n"
+		       "  folded     a line for each stack, for flamegraph.pl and speedscope\n",
+	.examples = "profctl export --format folded | flamegraph.pl >cpu.svg\n",
+	.max_arguments = 1,
+	.takes = TAKES_SELECTION,
+	.options =
+		(const struct command_option[]){
+			{ "format", 0, OPTION_CHOICE, &format_index, "FORMAT", "one of the above",
+			  export_format_names },
+			{ "view", 0, OPTION_CHOICE, &options.view, "VIEW",
+			  "whose stacks: cpu (the default), offcpu or wall", profile_view_names },
+			{ "output", 'o', OPTION_TEXT, &output, "FILE",
+			  "where to write; the default is stdout" },
+			{ "reuse-threads", 0, OPTION_FLAG, &options.reuse_threads, NULL,
+			  "one track for threads or processes of one name that never overlap" },
+			{ "with-args", 0, OPTION_FLAG, &options.with_args, NULL,
+			  "include command lines, which can hold secrets" },
+			{ 0 },
+		},
+	.run = run_export,
+};
