@@ -26,6 +26,17 @@ struct function_counter {
 	KEYED(struct caller_pair) pairs;
 };
 
+// Takes the innermost function with a name from the first `*left` frames; 0 if there is none.
+static uint32_t next_named_caller(const struct model *model, const frame_list *frames, size_t *left)
+{
+	while (*left) {
+		uint32_t function = frames->items[--*left].function;
+		if (model->functions.items[function].named)
+			return function;
+	}
+	return 0;
+}
+
 // Overwrites `frames`.
 static void count_leaf(struct function_counter *counter, frame_list *frames,
 		       const struct profile_entry *entry)
@@ -38,8 +49,8 @@ static void count_leaf(struct function_counter *counter, frame_list *frames,
 		call_path_own(model, entry->stack, frames);
 		above = frames->count;
 	}
-	uint32_t caller = above > 0 ? frames->items[above - 1].function : 0;
-	uint32_t outer = above > 1 ? frames->items[above - 2].function : 0;
+	uint32_t caller = next_named_caller(model, frames, &above);
+	uint32_t outer = next_named_caller(model, frames, &above);
 
 	struct caller_pair *pair =
 		KEYED_AT(&counter->pairs, id_mix(id_mix(0, key_pair(caller, outer)), function));
@@ -89,6 +100,28 @@ function_table functions_of(const struct profile *profile)
 	free(counter.figures.items);
 	free(counter.counted_for.items);
 	keyed_deinit(&counter.pairs);
+	return table;
+}
+
+hottest_table functions_hottest_by(const struct profile *profile, enum group_by by)
+{
+	AUTO(grouping_deinit) struct grouping grouping = { profile->observer.pass, by };
+	AUTO(array_cleanup) frame_list frames = { 0 };
+	AUTO(keyed_deinit) tally leaves = { 0 };
+	ARRAY_FOREACH(&profile->entries, entry) {
+		expand(profile, entry->stack, &frames);
+		tally_add(&leaves,
+			  key_pair(grouping_of_actor(&grouping, entry->actor),
+				   frames.items[frames.count - 1].function),
+			  entry->time_ns);
+	}
+	hottest_table table = { 0 };
+	ARRAY_FOREACH(&leaves, leaf) {
+		struct hottest_function *row = KEYED_AT(&table, key_high(leaf->key));
+		if (leaf->total > row->self_ns)
+			*row = (struct hottest_function){ row->key, key_low(leaf->key),
+							  leaf->total };
+	}
 	return table;
 }
 

@@ -9,7 +9,7 @@ struct function_figures {
 	int64_t self_ns; // as the leaf
 	int64_t total_ns; // anywhere on the stack, once even if it recurs
 	int64_t blocked_ns, runnable_ns; // the parts of total_ns that were not on a CPU
-	// The commonest caller while it was the leaf, and that one's caller; 0 where there is none.
+	// The commonest two callers with names, while it was the leaf; 0 where there is none.
 	// For a kernel function they are the innermost functions of call_path_own().
 	uint32_t callers[2];
 	int64_t callers_ns;
@@ -19,6 +19,16 @@ typedef KEYED(struct function_figures) function_table;
 
 // Returns the functions that appear, ordered by self time.
 function_table functions_of(const struct profile *profile);
+
+struct hottest_function {
+	uint64_t key; // the group
+	uint32_t function;
+	int64_t self_ns;
+};
+
+typedef KEYED(struct hottest_function) hottest_table;
+
+hottest_table functions_hottest_by(const struct profile *profile, enum group_by by);
 
 struct line_figures {
 	uint64_t key; // key_pair(source, line)

@@ -1,18 +1,21 @@
 #include "client/analysis/groups.h"
 
+#include <ctype.h>
+#include <string.h>
+
 const char *const group_by_names[] = { "thread", "process", "command", "cgroup", "stack", NULL };
 
 void grouping_deinit(struct grouping *grouping)
 {
-	free(grouping->team_groups.items);
+	free(grouping->groups.items);
 }
 
 // A process is known by its last team, and a command by the last team of that name.
 static void group_teams(struct grouping *grouping)
 {
 	const struct model *model = grouping->pass->model;
-	ARRAY_AT(&grouping->team_groups, model->teams.count - 1);
-	uint32_t *groups = grouping->team_groups.items;
+	ARRAY_AT(&grouping->groups, model->teams.count - 1);
+	uint32_t *groups = grouping->groups.items;
 	for (uint32_t team = 0; team < model->teams.count; team++)
 		groups[team] = team;
 
@@ -29,6 +32,43 @@ static void group_teams(struct grouping *grouping)
 	}
 }
 
+size_t pool_stem_length(const char *name)
+{
+	size_t length = strlen(name);
+	while (length && isdigit((unsigned char)name[length - 1]))
+		length--;
+	return length;
+}
+
+static uint64_t pool_key(const struct thread *thread)
+{
+	uint64_t key = id_mix(0, key_pair(thread->team, thread->tid == thread->pid));
+	for (size_t i = pool_stem_length(thread->name); i--;)
+		key = id_mix(key, (unsigned char)thread->name[i]);
+	return key;
+}
+
+size_t pool_size(const struct model *model, uint32_t pool)
+{
+	const struct thread *first = &model->threads.items[pool];
+	size_t size = 0;
+	ARRAY_FOREACH(&model->threads, thread)
+		size += thread->team == first->team && pool_key(thread) == pool_key(first);
+	return size;
+}
+
+static void group_pools(struct grouping *grouping)
+{
+	const struct model *model = grouping->pass->model;
+	AUTO(keyed_deinit) tally firsts = { 0 };
+	for (uint32_t thread = 1; thread < model->threads.count; thread++) {
+		struct tally_row *first =
+			KEYED_AT(&firsts, pool_key(&model->threads.items[thread]));
+		first->total = first->total ?: thread;
+		*ARRAY_AT(&grouping->groups, thread) = (uint32_t)first->total;
+	}
+}
+
 uint32_t grouping_of_actor(struct grouping *grouping, uint32_t actor)
 {
 	const struct model *model = grouping->pass->model;
@@ -40,10 +80,14 @@ uint32_t grouping_of_actor(struct grouping *grouping, uint32_t actor)
 		return model->teams.items[row->team].cgroup;
 	case BY_STACK:
 		return 0;
+	case BY_POOL:
+		if (!grouping->groups.count)
+			group_pools(grouping);
+		return *ARRAY_AT(&grouping->groups, row->thread);
 	default:
-		if (grouping->team_groups.count != model->teams.count)
+		if (grouping->groups.count != model->teams.count)
 			group_teams(grouping);
-		return grouping->team_groups.items[row->team];
+		return grouping->groups.items[row->team];
 	}
 }
 
@@ -53,10 +97,10 @@ struct group_identity group_identify(const struct model *model, enum group_by by
 		return (struct group_identity){ .name = "[unknown]" };
 	if (by == BY_CGROUP)
 		return (struct group_identity){ .name = model->cgroups.items[group] };
-	if (by == BY_THREAD) {
+	if (by == BY_THREAD || by == BY_POOL) {
 		const struct thread *thread = &model->threads.items[group];
 		if (thread_is_stand_in(thread))
-			return (struct group_identity){ .name = "[outside the scope]" };
+			return (struct group_identity){ .name = "[not recorded]" };
 		return (struct group_identity){ thread->name, thread->pid, thread->tid };
 	}
 	const struct team *team = &model->teams.items[group];

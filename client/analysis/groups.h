@@ -8,7 +8,8 @@ enum group_by {
 	BY_PROCESS,
 	BY_COMMAND,
 	BY_CGROUP,
-	BY_STACK
+	BY_STACK,
+	BY_POOL, // for screens: the threads of a process whose names differ only in a final number
 };
 
 extern const char *const group_by_names[]; // ends with NULL
@@ -19,7 +20,7 @@ struct grouping {
 	const struct pass *pass;
 	enum group_by by;
 
-	ARRAY(uint32_t) team_groups;
+	ARRAY(uint32_t) groups; // by team, or for pools by thread
 };
 
 void grouping_deinit(struct grouping *grouping);
@@ -31,6 +32,10 @@ struct group_identity {
 };
 
 struct group_identity group_identify(const struct model *model, enum group_by by, uint32_t group);
+
+// A pool is known by its first thread. A process's main thread is in none but its own.
+size_t pool_size(const struct model *model, uint32_t pool);
+size_t pool_stem_length(const char *name); // without the final number
 
 // Threads as a sentence names them: one that stands out by itself, and the rest by their names.
 struct crowd {

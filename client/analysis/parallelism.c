@@ -9,7 +9,7 @@
 #define MINOR_PERCENT 2 // of the range
 
 struct time_slice {
-	int64_t running_ns, serial_ns;
+	int64_t running_ns, serial_ns, blocked_ns;
 	struct vote actor, wait_object;
 };
 
@@ -47,8 +47,10 @@ static void count_until(struct parallelism *parallelism, int64_t time, const str
 		parallelism->serial_ns += length;
 		vote_cast(&slice->actor,
 			  parallelism->ready ? parallelism->ready_actors : wait->actor, length);
-		if (!parallelism->ready)
-			vote_cast(&slice->wait_object, wait->wait_object, length);
+		if (parallelism->ready)
+			continue;
+		slice->blocked_ns += length;
+		vote_cast(&slice->wait_object, wait->wait_object, length);
 	}
 }
 
@@ -139,9 +141,8 @@ static bool adjoins(const struct parallelism *parallelism, const struct serial_s
 static void extend(const struct model *model, struct serial_stretch *first,
 		   const struct serial_stretch *next)
 {
-	if (next->length_ns - next->running_ns > first->length_ns - first->running_ns ||
-	    !first->wait_object)
-		first->wait_object = next->wait_object;
+	vote_cast(&first->wait_object, next->wait_object.leader, next->wait_object.lead);
+	first->blocked_ns += next->blocked_ns;
 	first->length_ns = next->start + next->length_ns - first->start;
 	first->running_ns += next->running_ns;
 	first->actor = first->actor == next->actor ? first->actor : 0;
@@ -160,7 +161,8 @@ static void add_slice(const struct parallelism *parallelism, stretch_table *stre
 		.running_ns = slice->running_ns,
 		.actor = (uint32_t)slice->actor.leader,
 		.team = pass->actors.items[slice->actor.leader].team,
-		.wait_object = (uint32_t)slice->wait_object.leader,
+		.blocked_ns = slice->blocked_ns,
+		.wait_object = slice->wait_object,
 	};
 	if (!next.actor || slice->serial_ns < next.length_ns / 100 * SERIAL_PERCENT)
 		return;

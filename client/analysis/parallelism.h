@@ -29,10 +29,10 @@ void parallelism_chart(const struct parallelism *parallelism, double cpus[CHART_
 struct serial_stretch {
 	uint64_t key;
 	int64_t start, length_ns;
-	int64_t running_ns;
+	int64_t running_ns, blocked_ns; // For the rest it was runnable.
 	uint32_t actor; // 0 if there were several
 	uint32_t team; // the actor's; of several, the nearest ancestor that they share, or 0
-	uint32_t wait_object; // that took most of the time in which nothing ran
+	struct vote wait_object; // weighed by blocked time
 };
 
 typedef KEYED(struct serial_stretch) stretch_table;

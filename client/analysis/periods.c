@@ -44,7 +44,7 @@ void periods_save(struct periods *periods)
 
 void periods_restart(struct periods *periods)
 {
-	periods->grouping.team_groups.count = 0;
+	periods->grouping.groups.count = 0;
 	periods->losses_counted = periods->observer.pass->model->losses.count;
 }
 

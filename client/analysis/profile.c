@@ -12,8 +12,6 @@ uint32_t profile_view_flag(enum profile_view view)
 static void add_to(profile_table *table, struct profile_entry part)
 {
 	struct profile_entry *entry = KEYED_AT(table, part.key);
-	part.largest_ns = MAX(part.time_ns, entry->largest_ns);
-	part.stack = part.time_ns > entry->largest_ns ? part.stack : entry->stack;
 	part.time_ns += entry->time_ns;
 	part.count += entry->count;
 	*entry = part;

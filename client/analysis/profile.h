@@ -17,7 +17,6 @@ uint32_t profile_view_flag(enum profile_view view);
 struct profile_entry {
 	uint64_t key;
 	int64_t time_ns;
-	int64_t largest_ns; // in the result of profile_by(), the time of `stack` alone
 	uint64_t count; // of samples, or of waits
 	uint32_t actor; // in the result of profile_by(), the group
 	uint32_t stack; // 0 if unknown, as it is for a thread that was preempted

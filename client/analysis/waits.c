@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define FUTEX_FRAMES 8 // the innermost, which say what kind of wait it is
+
 static struct wait_figures *part_for(struct waits *waits, const struct interval *interval)
 {
 	uint32_t *latest = ARRAY_AT(&waits->latest_parts, interval->actor);
@@ -90,19 +92,36 @@ static bool contains_any(const char *text, const char *const *words)
 }
 
 // A futex serves locks and condition variables alike. Only the stack tells them apart.
-static bool futex_waits_for_work(const struct model *model, uint32_t stack)
+static enum wait_category categorise_futex(const struct model *model, uint32_t stack)
 {
-	static const char *const calls[] = {
-		"cond_wait", "cond_timedwait",	  "cond_clockwait",	"_join", "Condvar",
-		"::park",    "runtime.notesleep", "runtime.notetsleep", NULL
-	};
+	static const char *const for_work[] = { "cond_wait",
+						"cond_timedwait",
+						"cond_clockwait",
+						"pthread_join",
+						"clockjoin",
+						"Condvar",
+						"::park",
+						"runtime.notesleep",
+						"runtime.notetsleep",
+						NULL };
+	// Locks that are built on those.
+	static const char *const for_lock[] = { "take_gil",
+						"PyEval_RestoreThread",
+						"PyEval_AcquireThread",
+						"ObjectMonitor::enter",
+						"parking_lot::raw_",
+						NULL };
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	call_path_user(model, stack, &frames);
-	for (size_t i = MAX(frames.count, 6) - 6; i < frames.count; i++) {
-		if (contains_any(frame_name(model, &frames.items[i]), calls))
-			return true;
+	enum wait_category category = frames.count ? WAIT_FOR_LOCK : WAIT_FOR_OTHER;
+	for (size_t i = MAX(frames.count, FUTEX_FRAMES) - FUTEX_FRAMES; i < frames.count; i++) {
+		const char *name = frame_name(model, &frames.items[i]);
+		if (contains_any(name, for_lock))
+			return WAIT_FOR_LOCK;
+		if (contains_any(name, for_work))
+			category = WAIT_IDLE;
 	}
-	return false;
+	return category;
 }
 
 static enum wait_category categorise(const struct model *model, const struct wait_figures *row)
@@ -114,7 +133,7 @@ static enum wait_category categorise(const struct model *model, const struct wai
 	case PROFILERD_WAIT_IO:
 		return WAIT_FOR_IO;
 	case PROFILERD_WAIT_FUTEX:
-		return futex_waits_for_work(model, row->stack) ? WAIT_IDLE : WAIT_FOR_LOCK;
+		return categorise_futex(model, row->stack);
 	case PROFILERD_WAIT_SLEEP:
 	case PROFILERD_WAIT_POLL:
 		return WAIT_IDLE;

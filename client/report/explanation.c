@@ -12,8 +12,13 @@ static void write_frames(struct view *view, uint32_t stack)
 	const struct model *model = view->model;
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	call_path_own(model, stack, &frames);
-	size_t first = MAX(frames.count, FRAMES_SHOWN) - FRAMES_SHOWN;
-	for (size_t i = first; i < frames.count; i++) {
+	size_t named = 0;
+	ARRAY_FOREACH(&frames, frame) {
+		if (model->functions.items[frame->function].named)
+			frames.items[named++] = *frame;
+	}
+	frames.count = named ?: frames.count;
+	for (size_t i = MAX(frames.count, FRAMES_SHOWN) - FRAMES_SHOWN; i < frames.count; i++) {
 		const struct frame *frame = &frames.items[i];
 		struct phrase name = phrase_printf(
 			"%s%s", i ? "> " : "",
@@ -44,6 +49,8 @@ static struct phrase describe_doing(const struct view *view, const struct culpri
 		samples += row->total;
 	const struct tally_row *hottest = &culprit->functions.items[0];
 	struct phrase name = phrase_function(view->model, (uint32_t)hottest->key);
+	if (hottest->total < samples / 5)
+		return phrase_printf("running");
 	if (hottest->total == samples)
 		return phrase_printf("running in %s", name.text);
 	return phrase_printf("running, %s of it in %s", PERCENT(hottest->total, samples),
@@ -83,10 +90,9 @@ static void write_links(struct view *view, const struct culprit *culprit)
 	if (!direct)
 		page_line(view->page, "      by way of %s, which waited for it in turn.", through);
 	else if (indirect)
-		page_line(
-			view->page,
-			"      it ended %s wait%s itself, and held up %s more through %s threads that it woke.",
-			COUNT(direct), PLURAL(direct), COUNT(indirect), through);
+		page_line(view->page,
+			  "      it ended %s wait%s itself, and held up %s more by way of %s.",
+			  COUNT(direct), PLURAL(direct), COUNT(indirect), through);
 	else
 		page_line(view->page, "      it ended %s wait%s itself.", COUNT(direct),
 			  PLURAL(direct));

@@ -172,12 +172,21 @@ static struct phrase name_holdup(const struct overview *overview, const struct h
 	return phrase_wait(model, holdup->wait->wait_object);
 }
 
+static bool is_pool(const struct overview *overview, uint32_t group)
+{
+	return overview->by == BY_POOL && pool_size(overview->view->model, group) > 1;
+}
+
 static struct phrase label_holdup(const struct overview *overview, const struct holdup *holdup)
 {
-	struct group_identity who =
-		group_identify(overview->view->model, overview->by, holdup->group);
-	return phrase_printf("%s %s", who.pid ? PHRASE("%d", who.tid ?: who.pid) : who.name,
-			     name_holdup(overview, holdup).text);
+	const struct model *model = overview->view->model;
+	struct group_identity who = group_identify(model, overview->by, holdup->group);
+	struct phrase label =
+		who.pid ? phrase_printf("%d", who.tid ?: who.pid) : phrase_printf("%s", who.name);
+	if (is_pool(overview, holdup->group))
+		label = phrase_pool_glob(model, holdup->group);
+	phrase_add(&label, " %s", name_holdup(overview, holdup).text);
+	return label;
 }
 
 static void write_holdups(struct overview *overview)
@@ -279,11 +288,10 @@ static void write_charts(struct overview *overview)
 	struct view *view = overview->view;
 	page_table(view->page, "charts", 0, 0);
 	if (overview->holdups.count)
-		write_chart(view,
-			    PHRASE("%s, slowest",
-				   label_holdup(overview, &overview->holdups.items[0]).text),
+		write_chart(view, label_holdup(overview, &overview->holdups.items[0]).text,
 			    overview->timeline.slowest_ns,
-			    DURATION((int64_t)highest(overview->timeline.slowest_ns)));
+			    PHRASE("%s, the slowest wait",
+				   DURATION((int64_t)highest(overview->timeline.slowest_ns))));
 	if (overview->traffic.flows.count) {
 		write_traffic(overview);
 	} else if (view->model->clocks.count) {
@@ -314,6 +322,17 @@ static uint32_t thread_to_ask_about(const struct overview *overview, const struc
 	return pass->actors.items[worst].thread;
 }
 
+// What `why` takes for the thread, pool or command that a holdup belongs to.
+static struct phrase subject_of(const struct overview *overview, const struct holdup *holdup)
+{
+	const struct model *model = overview->view->model;
+	if (is_pool(overview, holdup->group))
+		return phrase_pool_glob(model, holdup->group);
+	const struct thread *thread = &model->threads.items[thread_to_ask_about(overview, holdup)];
+	return overview->by == BY_COMMAND ? phrase_printf("%s", thread->name)
+					  : phrase_printf("%d", thread->tid);
+}
+
 static void write_episode(struct overview *overview, const struct episode *episode)
 {
 	struct view *view = overview->view;
@@ -338,11 +357,8 @@ static void write_episode(struct overview *overview, const struct episode *episo
 		  name_holdup(overview, worst).text, DURATION(timeline->slow_ns), since.text,
 		  until.text,
 		  episode->companion ? PHRASE(", while %d was alive", companion->tid) : "");
-	VIEW_NEXT(
-		view, "why",
-		PHRASE("%d", view->model->threads.items[thread_to_ask_about(overview, worst)].tid),
-		"--since", since.text, "--until", until.text, "--min",
-		units_compact_duration(timeline->slow_ns).text);
+	VIEW_NEXT(view, "why", subject_of(overview, worst).text, "--since", since.text, "--until",
+		  until.text, "--min", units_compact_duration(timeline->slow_ns).text);
 }
 
 static void write_advice(struct overview *overview, const struct episode *episode)
@@ -356,10 +372,7 @@ static void write_advice(struct overview *overview, const struct episode *episod
 	if (matters && episode->slow_count)
 		write_episode(overview, episode);
 	else if (matters)
-		VIEW_NEXT(view, "why",
-			  PHRASE("%d",
-				 view->model->threads.items[thread_to_ask_about(overview, worst)]
-					 .tid));
+		VIEW_NEXT(view, "why", subject_of(overview, worst).text);
 	else if (model_has(view->model, HAS_SCHEDULING) && run_ns < pass_duration(&view->pass) / 2)
 		VIEW_NEXT(view, "report", "--view", "offcpu");
 	else
@@ -386,6 +399,8 @@ int overview_write(struct view *view, struct error *err)
 	bool is_job = view->model->info.main_pid &&
 		      head_count_of(&view->pass).processes > MOST_PROCESSES_BY_THREAD;
 	enum group_by usual = is_job ? BY_COMMAND : BY_THREAD;
+	if (usual == BY_THREAD && view->page->out && view->options->limit == REPORT_DEFAULT)
+		usual = BY_POOL;
 	overview.by = view->options->by == BY_STACK ? usual : view_by(view, usual);
 	overview.groups = thread_times_by(&overview.times, overview.by);
 	overview.sites = waits_by_site(&overview.waits, overview.by);
@@ -395,7 +410,8 @@ int overview_write(struct view *view, struct error *err)
 	if (result < 0)
 		return result;
 
-	page_text(view->page, NULL, "by", group_by_names[overview.by]);
+	if (!view->page->out)
+		page_text(view->page, NULL, "by", group_by_names[overview.by]);
 	write_groups(&overview);
 	write_functions(&overview);
 	write_holdups(&overview);

@@ -27,7 +27,10 @@ void part_functions(struct view *view, const struct profile *profile,
 	size_t shown = page_table(page, "functions", count, limit);
 	for (const struct function_figures *row = functions->items; shown--; row++) {
 		page_row(page);
-		cell_function(view, heading.text, (uint32_t)row->key);
+		if (!row->key && row->runnable_ns > row->total_ns / 2)
+			page_text(page, heading.text, "function", "[preempted]");
+		else
+			cell_function(view, heading.text, (uint32_t)row->key);
 		page_number(page, "SELF", "self_ns", row->self_ns,
 			    PERCENT_FINE(row->self_ns, whole));
 		page_number(page, "TOTAL", "total_ns", row->total_ns,
@@ -35,7 +38,7 @@ void part_functions(struct view *view, const struct profile *profile,
 		if (profile->view == PROFILE_WALL) {
 			page_duration(page, "RUNNING", "run_ns",
 				      row->total_ns - row->blocked_ns - row->runnable_ns);
-			page_duration(page, NULL, "runnable_ns", row->runnable_ns);
+			page_duration(page, "RUNNABLE", "runnable_ns", row->runnable_ns);
 			page_duration(page, "BLOCKED", "blocked_ns", row->blocked_ns);
 		}
 		page_text(page, "CALLED MOSTLY FROM", "called_from",

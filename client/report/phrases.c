@@ -66,17 +66,45 @@ struct phrase phrase_function(const struct model *model, uint32_t function)
 	return depth ? phrase_printf("%s", name) : brief;
 }
 
+struct phrase phrase_marked_function(const struct model *model, uint32_t function)
+{
+	return phrase_printf("%s%s", phrase_function(model, function).text,
+			     model_function_in_kernel(model, function) ? " [k]" : "");
+}
+
+static bool is_named(const struct model *model, const struct frame *frame)
+{
+	return model->functions.items[frame->function].named;
+}
+
 struct phrase phrase_frames(const struct model *model, const frame_list *frames, size_t columns)
 {
+	size_t first_named = 0;
+	while (first_named < frames->count && !is_named(model, &frames->items[first_named]))
+		first_named++;
+
 	struct phrase path = { "" };
+	const char *joint = "";
+	size_t shown = 0;
 	for (size_t i = frames->count; i--;) {
+		if (shown && i > first_named && !is_named(model, &frames->items[i])) {
+			joint = " > … > ";
+			continue;
+		}
 		struct phrase name =
 			phrase_cut(phrase_function(model, frames->items[i].function).text, columns);
-		struct phrase longer =
-			*path.text ? phrase_printf("%s > %s", name.text, path.text) : name;
-		if (*path.text && terminal_width(longer.text) + (i ? strlen(". > ") : 0) > columns)
-			return phrase_printf("… > %s", path.text);
+		struct phrase longer = phrase_printf("%s%s%s", name.text, joint, path.text);
+		if (shown && terminal_width(longer.text) > columns) {
+			// The leaf alone is a library's function, which says least.
+			if (shown == 1)
+				return phrase_cut(PHRASE("%s > …", name.text), columns);
+			return terminal_width(path.text) + strlen(". > ") > columns
+				       ? path
+				       : phrase_printf("… > %s", path.text);
+		}
+		shown++;
 		path = longer;
+		joint = " > ";
 	}
 	return path;
 }
@@ -119,8 +147,19 @@ struct phrase phrase_waiting(const struct model *model, uint32_t wait_object)
 			     phrase_wait(model, wait_object).text);
 }
 
+struct phrase phrase_pool_glob(const struct model *model, uint32_t pool)
+{
+	const char *name = model->threads.items[pool].name;
+	size_t stem = pool_stem_length(name);
+	return phrase_printf("%.*s%s", (int)stem, name, name[stem] ? "*" : "");
+}
+
 struct phrase phrase_group(const struct model *model, enum group_by by, uint32_t group)
 {
+	size_t size = by == BY_POOL ? pool_size(model, group) : 1;
+	if (size > 1)
+		return phrase_printf("%s (%s threads)", phrase_pool_glob(model, group).text,
+				     COUNT(size));
 	struct group_identity who = group_identify(model, by, group);
 	int32_t id = who.tid ?: who.pid;
 	return id ? phrase_printf("%s %d", who.name, id) : phrase_printf("%s", who.name);
@@ -133,7 +172,7 @@ struct phrase phrase_actor(const struct pass *pass, uint32_t actor)
 		return phrase_printf("an unknown thread");
 	if (thread_is_stand_in(thread))
 		return phrase_printf(thread_is_idle(thread) ? "a CPU leaving idle"
-							    : "threads outside the recording");
+							    : "unrecorded threads");
 	return phrase_printf("%s %d", pass_actor_name(pass, actor), thread->tid);
 }
 
@@ -141,8 +180,9 @@ struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
 {
 	if (crowd->size == 1 || thread_is_stand_in(pass_actor_thread(pass, crowd->actor)))
 		return phrase_actor(pass, crowd->actor);
-	return phrase_printf("%s %s threads", COUNT(crowd->size),
-			     pass_actor_name(pass, crowd->actor));
+	const struct thread *thread = pass_actor_thread(pass, crowd->actor);
+	return phrase_printf("%s %s %s", COUNT(crowd->size), pass_actor_name(pass, crowd->actor),
+			     thread->tid == thread->pid ? "processes" : "threads");
 }
 
 // Returns the word that best tells this run from others: the first that looks like a file's name

@@ -17,8 +17,11 @@ struct phrase phrase_cut(const char *text, size_t columns);
 
 // A function's name without its template and call arguments.
 struct phrase phrase_function(const struct model *model, uint32_t function);
+struct phrase phrase_marked_function(const struct model *model,
+				     uint32_t function); // "schedule [k]"
 
-// "… > cache_get > pthread_mutex_lock": as much of the inner end as fits.
+// "… > cache_get > pthread_mutex_lock": as much of the inner end as fits. Frames without names
+// give way to those that have one.
 struct phrase phrase_frames(const struct model *model, const frame_list *frames, size_t columns);
 
 // The same for call_path_own().
@@ -30,6 +33,7 @@ struct phrase phrase_waiting(const struct model *model,
 
 struct phrase phrase_group(const struct model *model, enum group_by by,
 			   uint32_t group); // "cc1 17429"
+struct phrase phrase_pool_glob(const struct model *model, uint32_t pool); // "worker-*"
 struct phrase phrase_actor(const struct pass *pass, uint32_t actor);
 struct phrase phrase_crowd(const struct pass *pass,
 			   const struct crowd *crowd); // "5 worker threads"

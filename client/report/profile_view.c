@@ -90,6 +90,7 @@ static void write_groups(struct view *view, const struct profile *profile, enum 
 {
 	struct page *page = view->page;
 	AUTO(keyed_deinit) profile_table groups = profile_by(profile, by);
+	AUTO(keyed_deinit) hottest_table hottest = functions_hottest_by(profile, by);
 	size_t shown = page_table(page, "groups", groups.count, view_limit(view, USUAL_ROWS));
 	for (const struct profile_entry *row = groups.items; shown--; row++) {
 		page_row(page);
@@ -99,7 +100,9 @@ static void write_groups(struct view *view, const struct profile *profile, enum 
 		if (profile->view != PROFILE_WALL)
 			page_count(page, profile->view == PROFILE_CPU ? "SAMPLES" : "WAITS",
 				   "count", row->count);
-		cell_stack(view, "COMMONEST STACK", row->stack, 46);
+		const struct hottest_function *most = KEYED_AT(&hottest, row->actor);
+		cell_function(view, "TOP FUNCTION", most->function);
+		page_share(page, "", "function_self_ns", most->self_ns, row->time_ns);
 	}
 	page_end(page);
 }

@@ -23,6 +23,7 @@ struct summary {
 	struct profile profile;
 	struct waits waits;
 	struct head_count heads;
+	stretch_table stretches;
 	struct time_figures total;
 	int32_t tid_to_ask_about;
 };
@@ -33,6 +34,7 @@ static void summary_deinit(struct summary *summary)
 	parallelism_deinit(&summary->parallelism);
 	profile_deinit(&summary->profile);
 	waits_deinit(&summary->waits);
+	keyed_deinit(&summary->stretches);
 	time_figures_deinit(&summary->total);
 	view_deinit(&summary->view);
 }
@@ -54,16 +56,23 @@ static void write_heading(struct summary *summary)
 	page_gap(summary->view.page);
 }
 
-// Whether it tried to use several CPUs: then the times when it did not are of interest.
-static bool is_parallel_job(const struct summary *summary)
+// Keeps the stretches that cost a job much. Those of a server, or of a program that never tried to
+// use several CPUs, say nothing.
+static void find_stretches(struct summary *summary)
 {
 	const struct view *view = &summary->view;
 	int64_t duration_ns = pass_duration(&view->pass);
-	bool several = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB ||
-		       (summary->heads.threads > 1 &&
-			summary->parallelism.serial_ns < duration_ns / 10 * 9);
-	return several && view->model->info.exit_status >= 0 && view->model->info.main_pid &&
-	       model_has(view->model, HAS_SCHEDULING);
+	bool many = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB;
+	bool overlapped = summary->parallelism.serial_ns < duration_ns / 10 * 9;
+	if (!(many || overlapped) || view->model->info.exit_status < 0 ||
+	    !view->model->info.main_pid)
+		return;
+	stretch_table *stretches = &summary->stretches;
+	*stretches = parallelism_stretches(&summary->parallelism);
+	stretches->count = MIN(stretches->count, STRETCH_ROWS);
+	while (stretches->count &&
+	       stretches->items[stretches->count - 1].length_ns < duration_ns / (many ? 40 : 10))
+		stretches->count--;
 }
 
 static void write_cpu_time(struct summary *summary)
@@ -74,7 +83,7 @@ static void write_cpu_time(struct summary *summary)
 	struct phrase line = phrase_printf(
 		"CPU time %s: %.2f of %u CPU%s on average.", DURATION(run_ns),
 		(double)run_ns / (double)MAX(pass_duration(&view->pass), 1), cpus, PLURAL(cpus));
-	if (is_parallel_job(summary) && cpus > 1)
+	if (summary->stretches.count && cpus > 1)
 		phrase_add(&line, " With %s busy it would have taken %s.",
 			   cpus == 2 ? "both" : "all", DURATION(run_ns / cpus));
 	else if (time_figures_runnable(&summary->total) > run_ns / 10)
@@ -114,7 +123,7 @@ static struct phrase describe_stretch(const struct view *view, const struct seri
 				     phrase_actor(&view->pass, stretch->actor).text, team->name);
 
 	// A program's arguments say what it computes. What it waits for is its parent's affair.
-	bool with_parent = team->parent && stretch->running_ns < stretch->length_ns / 2;
+	bool with_parent = team->parent && stretch->blocked_ns > stretch->length_ns / 2;
 	struct phrase text = phrase_printf(
 		"%s (pid %d)", phrase_command(team, with_parent ? 22 : 54).text, team->pid);
 	if (with_parent)
@@ -125,11 +134,9 @@ static struct phrase describe_stretch(const struct view *view, const struct seri
 
 static const char *state_of_stretch(const struct model *model, const struct serial_stretch *stretch)
 {
-	if (stretch->running_ns >= stretch->length_ns / 2)
-		return "running";
-	if (!stretch->wait_object)
-		return "runnable";
-	enum profilerd_wait_kind kind = model->wait_objects.items[stretch->wait_object].kind;
+	if (stretch->blocked_ns < stretch->length_ns / 2)
+		return stretch->running_ns > stretch->length_ns / 3 ? "running" : "runnable";
+	enum profilerd_wait_kind kind = model->wait_objects.items[stretch->wait_object.leader].kind;
 	return kind == PROFILERD_WAIT_SLEEP ? "sleeping"
 	       : kind == PROFILERD_WAIT_IO  ? "in IO"
 					    : "blocked";
@@ -140,16 +147,11 @@ static void write_stretches(struct summary *summary)
 	struct view *view = &summary->view;
 	struct page *page = view->page;
 	int64_t duration_ns = pass_duration(&view->pass);
-	AUTO(keyed_deinit) stretch_table stretches = parallelism_stretches(&summary->parallelism);
-	size_t shown = 0;
-	while (shown < MIN(stretches.count, STRETCH_ROWS) &&
-	       stretches.items[shown].length_ns > duration_ns / 40)
-		shown++;
-	page_line(page, "At most one thread was ready to run for %s.%s",
-		  DURATION(summary->parallelism.serial_ns), shown ? " Longest stretches:" : "");
+	page_line(page, "At most one thread was ready to run for %s. Longest stretches:",
+		  DURATION(summary->parallelism.serial_ns));
 	page->indent += 2;
 	page_table(page, "stretches", 0, 0);
-	for (const struct serial_stretch *row = stretches.items; shown--; row++) {
+	ARRAY_FOREACH(&summary->stretches, row) {
 		page_row(page);
 		page_number(page, "FROM", NULL, 0,
 			    view_offset(view, row->start, duration_ns / 40).text);
@@ -225,26 +227,25 @@ static void write_waits(struct summary *summary)
 	}
 }
 
+// There is room for two tables.
 static void write_findings(struct summary *summary)
 {
 	struct page *page = summary->view.page;
 	bool many = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB;
+	find_stretches(summary);
 	write_cpu_time(summary);
 	page->indent = 2;
 	page->omits_hidden = true;
 	if (summary->heads.threads > 1)
 		write_chart(summary);
-	bool has_stretches =
-		is_parallel_job(summary) &&
-		summary->parallelism.serial_ns > pass_duration(&summary->view.pass) / 20;
-	if (has_stretches)
+	if (summary->stretches.count)
 		write_stretches(summary);
 	if (many)
 		write_commands(summary);
-	if (!many || !has_stretches)
+	if (!many || !summary->stretches.count)
 		write_functions(summary,
 				summary->heads.threads > 1 ? FUNCTION_ROWS - 2 : FUNCTION_ROWS);
-	if (!many)
+	if (!many && !summary->stretches.count)
 		write_waits(summary);
 	page->indent = 0;
 }
@@ -261,7 +262,7 @@ static void write_footer(struct summary *summary)
 	if (*quality.text)
 		phrase_add(&facts, "; %s", quality.text);
 	struct stat file;
-	page_line(view->page, "Wrote %s (%s), for %s of CPU.", path,
+	page_line(view->page, "Wrote %s (%s); recording took %s of CPU.", path,
 		  stat(path, &file) == 0 ? BYTES((uint64_t)file.st_size) : "moved since",
 		  DURATION(info->recorder_cpu_ns));
 	page_line(view->page, "%s.", facts.text);

@@ -173,7 +173,8 @@ void view_next_why(struct view *view, uint32_t thread, int64_t start, int64_t en
 
 const char *group_heading(enum group_by by)
 {
-	static const char *const headings[] = { "THREAD", "PROCESS", "COMMAND", "CGROUP", "STACK" };
+	static const char *const headings[] = { "THREAD", "PROCESS", "COMMAND",
+						"CGROUP", "STACK",   "THREAD" };
 	return headings[by];
 }
 
@@ -207,9 +208,7 @@ void cell_crowd(struct view *view, const struct crowd *crowd)
 void cell_function(struct view *view, const char *heading, uint32_t function)
 {
 	const struct function *row = &view->model->functions.items[function];
-	page_text(view->page, heading, NULL,
-		  PHRASE("%s%s", phrase_function(view->model, function).text,
-			 model_function_in_kernel(view->model, function) ? " [k]" : ""));
+	page_text(view->page, heading, NULL, phrase_marked_function(view->model, function).text);
 	page_text(view->page, NULL, "function", row->name);
 	page_text(view->page, NULL, "file", view->model->files.items[row->file].path);
 }

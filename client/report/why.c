@@ -25,6 +25,7 @@ struct why {
 	struct causes causes;
 
 	struct time_figures total;
+	int64_t behind_unrecorded_ns;
 	wait_table sites;
 	KEYED(struct share) shares;
 };
@@ -141,7 +142,7 @@ static struct phrase describe_running(struct why *why)
 		if (!i || (i < 2 && row->self_ns > why->profile.total_ns / 20))
 			phrase_add(&detail, "%s%s %s", i ? ", " : "",
 				   PERCENT(row->self_ns, why->profile.total_ns),
-				   phrase_function(view->model, (uint32_t)row->key).text);
+				   phrase_marked_function(view->model, (uint32_t)row->key).text);
 	}
 	page_end(view->page);
 	return detail;
@@ -157,6 +158,9 @@ static struct phrase describe_runnable(struct why *why, int64_t total_ns)
 		page_row(view->page);
 		cell_crowd(view, crowd);
 		page_duration(view->page, NULL, "total_ns", crowd->total);
+		const struct thread *thread = pass_actor_thread(&view->pass, crowd->actor);
+		if (thread_is_stand_in(thread) && !thread_is_idle(thread))
+			why->behind_unrecorded_ns = crowd->total;
 		if (crowd == ahead.items ||
 		    (crowd == ahead.items + 1 && crowd->total > total_ns / 5))
 			phrase_add(&detail, "%s%s %s%s", *detail.text ? ", " : "",
@@ -246,7 +250,7 @@ static const struct wait_figures *explain_waits(struct why *why)
 		if (!needs_explaining(why, site))
 			continue;
 		int64_t least_ns =
-			first ? first->total_ns / 3 : time_figures_wall(&why->total) / 100;
+			first ? first->total_ns / 3 : time_figures_wall(&why->total) / 50;
 		if (!left-- || (usual && site->total_ns < least_ns &&
 				(first || !why->view->selection->min_duration_ns)))
 			break;
@@ -261,6 +265,8 @@ static void write_advice(struct why *why, const struct wait_figures *wait, const
 {
 	struct view *view = why->view;
 	part_uncertainty(view, &why->total);
+	if (why->behind_unrecorded_ns > time_figures_wall(&why->total) / 10)
+		page_line(view->page, "To see which threads had the CPU, record with -a.");
 	if (wait && wait->lengths.count > 1) {
 		const struct histogram *lengths = &wait->lengths;
 		page_line(view->page, "Longest wait: %s, thread %d, at %s.", DURATION(lengths->max),

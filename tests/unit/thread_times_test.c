@@ -164,7 +164,7 @@ static void serial_stretches_name_who_ran_or_slept_alone(void **state)
 	assert_in_range(stretches.items[0].running_ns, 1990 * MS, 2000 * MS);
 	assert_string_equal(pass_actor_name(&scene->pass, stretches.items[1].actor), "a");
 	assert_in_range(stretches.items[1].length_ns, 990 * MS, 1010 * MS);
-	assert_int_equal(stretches.items[1].wait_object, nap);
+	assert_int_equal(stretches.items[1].wait_object.leader, nap);
 }
 
 static void queue_depth_is_the_mean_over_time(void **state)

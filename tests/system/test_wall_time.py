@@ -1,0 +1,154 @@
+"""Running, runnable and blocked time, against the kernel's accounts and the workloads' own."""
+
+import csv
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness.machine import CPUS, need_cpus
+from harness.wire import Event
+from harness.workloads import build
+
+MS = 10**6
+
+
+def accounts_in(text):
+    return [json.loads(line, object_hook=Event) for line in text.splitlines()]
+
+
+def stolen_ns(cpu):
+    [fields] = [line.split() for line in Path("/proc/stat").read_text().splitlines()
+                if line.startswith(f"cpu{cpu} ")]
+    return int(fields[8]) * 10 * MS
+
+
+def by_tid(report):
+    return {row.tid: row for row in report.groups}
+
+
+@pytest.fixture(scope="module")
+def contention(module_profctl):
+    """Three threads compute and sleep on one CPU."""
+    before = stolen_ns(CPUS[0])
+    recording = module_profctl.record(build("wall_time"), "contend", CPUS[0])
+    recording.stolen_ns = stolen_ns(CPUS[0]) - before
+    return recording
+
+
+def test_times_and_switches_equal_the_kernels(module_profctl, contention):
+    start = module_profctl.json("report", contention, "--view", "procs").start_time
+    accounts = accounts_in(contention.stdout)
+    assert len(accounts) == 3
+    for kernel in accounts:
+        report = module_profctl.json("report", contention, "--view", "sched",
+                                     "--until", f"{kernel.time - start}ns")
+        ours = by_tid(report)[kernel.tid]
+        # The kernel leaves out the time that a hypervisor took from a running thread.
+        assert kernel.run_ns * 0.95 < ours.run_ns < kernel.run_ns * 1.05 + contention.stolen_ns
+        assert ours.runnable_ns == pytest.approx(kernel.runnable_ns, rel=0.05)
+        assert (ours.blocks, ours.preemptions) == (kernel.blocks, kernel.preemptions)
+
+
+def test_the_three_states_add_up_to_each_life(module_profctl, contention):
+    report = module_profctl.json("report", contention, "--view", "sched")
+    lives = by_tid(module_profctl.json("report", contention, "--view", "procs", "--by", "thread"))
+    assert len(report.groups) == 4
+    for row in report.groups:
+        # A thread is removed a moment after its last switch.
+        assert row.run_ns + row.runnable_ns + row.blocked_ns == \
+            pytest.approx(lives[row.tid].wall_ns, abs=MS / 10)
+
+
+def test_a_range_clips_the_waits_that_cross_its_ends(module_profctl, contention):
+    report = module_profctl.json("report", contention, "--view", "sched",
+                                 "--since", "100ms", "--until", "350ms")
+    assert [row.wall_ns for row in report.groups] == [250 * MS] * 4
+
+
+def test_why_names_the_rivals_for_the_cpu(module_profctl, contention):
+    subject, *rivals = (account.tid for account in accounts_in(contention.stdout))
+    why = module_profctl.json("why", contention, subject)
+    assert sum(share.total_ns for share in why.shares) == why.wall_ns
+    [runnable] = [share for share in why.shares if share.state == "runnable"]
+    assert sum(row.total_ns for row in runnable.behind) == pytest.approx(why.runnable_ns, rel=0.02)
+    assert sum(row.threads for row in runnable.behind if row.name == "wall_time") >= len(rivals)
+
+
+def test_stat_divides_the_same_totals_into_intervals(module_profctl, contention):
+    totals = by_tid(module_profctl.json("report", contention, "--view", "sched"))
+    text = module_profctl.run("stat", contention, "--every", "50ms", "--by", "thread", "--csv").stdout
+    rows = list(csv.DictReader(text.splitlines()))
+    assert list(rows[0])[:10] == ["time", "wall_time", "pid", "name", "run_ns", "runnable_ns",
+                                  "runnable_max_ns", "blocked_ns", "io_bytes", "lost"]
+    for tid, total in totals.items():
+        own = [row for row in rows if int(row["tid"]) == tid]
+        assert len(own) > 8
+        for column in "run_ns", "runnable_ns", "blocked_ns":
+            assert sum(int(row[column]) for row in own) == total[column]
+        assert max(int(row["runnable_max_ns"]) for row in own) == total.delays.max_ns
+
+
+def test_live_stat_counts_states_that_have_not_ended(profctl, spawn):
+    sleeper = spawn(build("activity"), "wait")
+    spinner = spawn(build("activity"), "wait", "spin", 60000)
+    sleeper.read_line(), spinner.read_line()
+    spinner.send_line()
+    rows = accounts_in(profctl.run("stat", "--pid", sleeper.pid, "--pid", spinner.pid, "--every", "200ms",
+                                   "--duration", "700ms", "--json").stdout)
+    whole = [row for row in rows if row.duration_ns == 200 * MS][2:]
+    assert {row.pid for row in whole} == {sleeper.pid, spinner.pid}
+    for row in whole:
+        time = row.blocked_ns if row.pid == sleeper.pid else row.run_ns + row.runnable_ns
+        assert time == 200 * MS
+
+
+def test_wakers_are_right_across_cpus(profctl):
+    need_cpus(2)
+    recording = profctl.record(build("wall_time"), "ping_pong", *CPUS[:2], 3000)
+    [game] = accounts_in(recording.stdout)
+    for sleeper, waker in (game.ping, game.pong), (game.pong, game.ping):
+        wakers = Counter(row.waker_tid for row in recording.query(
+            f"SELECT waker_tid FROM wakeups WHERE tid = {sleeper} "
+            f"AND time BETWEEN {game.start} AND {game.end}"))
+        assert wakers.total() > 1000
+        assert wakers[waker] >= 0.999 * wakers.total()
+
+
+def test_blocked_time_by_call_site_is_what_the_program_measures(profctl):
+    recording = profctl.record(build("wall_time"), "sites")
+    [measured] = accounts_in(recording.stdout)
+    waits = profctl.json("report", recording, "--view", "offcpu").waits
+    for function, blocked_ns in measured.items():
+        [row] = [row for row in waits if f";{function};" in (row.stack or "")]
+        assert row.total_ns == pytest.approx(blocked_ns, rel=0.1)
+        assert row.kind == "sleep"
+
+
+def test_a_thread_that_was_asleep_before_has_its_stack(profctl, spawn):
+    sleeper = spawn(build("activity"), "wait")
+    sleeper.read_line()
+    recording = profctl.record(options=["--pid", sleeper.pid, "--duration", "400ms"])
+    report = profctl.json("report", recording, "--view", "offcpu")
+    wait = report.waits[0]
+    assert wait.total_ns == pytest.approx(report.duration_ns, rel=0.1)
+    assert ";main;wait_for_line;" in wait.stack
+    assert (wait.syscall, wait.unfinished_ns) == ("read", wait.total_ns)
+
+
+def test_io_equals_the_devices_counters(profctl, loop_device):
+    before = loop_device.counters()
+    recording = profctl.record(build("wall_time"), "write", loop_device.path, 200)
+    after = loop_device.counters()
+    report = profctl.json("report", recording, "--view", "io")
+    [device] = [row for row in report.devices if row.device == loop_device.name]
+    assert device.writes == after["writes"] - before["writes"] == 200
+    assert device.written_bytes == 512 * (after["write_sectors"] - before["write_sectors"])
+    assert sum(bucket["count"] for bucket in device.histogram) == device.requests
+    assert device.max_depth == 1
+    assert device.busy_ns == device.total_ns
+    assert [(row.name, row.writes) for row in report.groups] == [("wall_time", 200)]
+
+    [wait, *_] = profctl.json("report", recording, "--view", "io", "--by", "stack").waits
+    assert ";write_directly;" in wait.stack
