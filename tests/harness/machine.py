@@ -17,7 +17,7 @@ CPUS = sorted(os.sched_getaffinity(0))
 NOBODY = 65534
 
 # Only a test that is failing waits this long.
-PATIENCE_S = 60
+PATIENCE_S = int(os.environ.get("TEST_PATIENCE", "60"))
 
 
 def need_root():
