@@ -13,6 +13,15 @@ static void wake(struct event *reader)
 	event_active(reader, EV_TIMEOUT, 0);
 }
 
+static uint32_t bridge_flags_of(const struct view *view)
+{
+	uint32_t flags = view->settings.flags;
+	if (!view->scope.caller.sees_everything)
+		return flags | BRIDGE_GUARDED;
+	bool wants_stacks = flags & (B_SYSTEM_PROFILER_SAMPLING_EVENTS | PROFILERD_OFFCPU_EVENTS);
+	return wants_stacks ? flags | BRIDGE_UNMETERED : flags;
+}
+
 static void want_team(void *context, const struct team *team)
 {
 	const struct capture *capture = context;
@@ -20,7 +29,7 @@ static void want_team(void *context, const struct team *team)
 	for (size_t i = 0; i < capture->views.count; i++) {
 		const struct view *view = capture->views.items[i];
 		if (!scope_is_everything(&view->scope) && view_holds(view, team))
-			flags |= view->settings.flags;
+			flags |= bridge_flags_of(view);
 	}
 	bridge_want_team(capture->bridge, team, flags);
 }
@@ -212,7 +221,8 @@ static int add_demand(struct bridge_demand *demand, watch_array *watches,
 {
 	const struct view_settings *settings = &subscription->view.settings;
 	const struct scope *scope = &subscription->view.scope;
-	demand->flags |= settings->flags;
+	uint32_t flags = bridge_flags_of(&subscription->view);
+	demand->flags |= flags;
 	demand->latency_ns = MIN(demand->latency_ns, subscription->terms.latency_ms * NS_PER_MS);
 	if (settings->flags & PROFILERD_DETAIL_EVENTS)
 		demand->latency_ns = MIN(demand->latency_ns, settings->progress_period_ns);
@@ -224,13 +234,13 @@ static int add_demand(struct bridge_demand *demand, watch_array *watches,
 			MIN(demand->snapshot_period_ns, settings->snapshot_period_ns);
 
 	if (scope_is_everything(scope))
-		demand->flags_everywhere |= settings->flags;
+		demand->flags_everywhere |= flags;
 	if (scope_is_everything(scope) || scope->by_descent)
 		return 0;
 	bool is_user = !scope->caller.sees_everything;
-	return add_watch(watches, (struct bridge_watch){
-					  is_user, is_user ? scope->caller.uid : scope->cgroup,
-					  settings->flags });
+	return add_watch(watches,
+			 (struct bridge_watch){
+				 is_user, is_user ? scope->caller.uid : scope->cgroup, flags });
 }
 
 static int set_demand(struct capture *capture, struct error *err)
@@ -238,6 +248,8 @@ static int set_demand(struct capture *capture, struct error *err)
 	AUTO(array_cleanup) watch_array watches = { 0 };
 	struct bridge_demand demand = { .sample_period_ns = INT64_MAX,
 					.snapshot_period_ns = INT64_MAX,
+					.user_stack_rate =
+						(uint64_t)capture->config->user_stack_rate,
 					.latency_ns = NS_PER_S };
 	const struct subscription *subscription;
 	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
@@ -290,10 +302,12 @@ static void run(evutil_socket_t fd, short what, void *context)
 	lower_demand(capture);
 }
 
-int capture_init(struct capture *capture, struct bridge *bridge, struct event_base *loop)
+int capture_init(struct capture *capture, struct bridge *bridge, const struct config *config,
+		 struct event_base *loop)
 {
 	*capture = (struct capture){
 		.bridge = bridge,
+		.config = config,
 		.readable = event_new(loop, bridge->fd, EV_READ | EV_PERSIST, run, capture),
 		.timer = evtimer_new(loop, run, capture),
 		.timer_time = INT64_MAX,

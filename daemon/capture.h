@@ -14,6 +14,7 @@ struct file_request {
 
 struct capture {
 	struct bridge *bridge;
+	const struct config *config;
 	struct event *readable, *timer;
 	int64_t timer_time; // INT64_MAX for never
 	TAILQ_HEAD(, subscription) subscriptions;
@@ -27,7 +28,8 @@ struct capture {
 struct bridge_sink capture_sink(struct capture *capture);
 
 // Takes over the bridge. Returns 0 or -ENOMEM.
-int capture_init(struct capture *capture, struct bridge *bridge, struct event_base *loop);
+int capture_init(struct capture *capture, struct bridge *bridge, const struct config *config,
+		 struct event_base *loop);
 void capture_deinit(struct capture *capture);
 
 // Begins to start a subscription. Its reader is woken once it runs, or has failed.

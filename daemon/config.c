@@ -37,6 +37,7 @@ static const struct config defaults = {
 	.user_subscriptions = 16,
 	.user_ring_size = 512 * MIB,
 	.user_sample_rate = 10000,
+	.user_stack_rate = 256 * MIB,
 };
 
 struct unit {
@@ -95,6 +96,7 @@ static const struct setting {
 	COUNT(user_subscriptions, 1, 1000000),
 	SIZE(user_ring_size, "64K to 1024G", RING_SIZE_MIN, 1024 * GIB),
 	COUNT(user_sample_rate, 1, 100000),
+	SIZE(user_stack_rate, "64K to 1024G", 64 * KIB, 1024 * GIB),
 };
 
 static bool parse_number(const struct setting *setting, const char *text, void *value_ret)

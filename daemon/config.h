@@ -23,7 +23,8 @@ struct config {
 	int64_t max_connections, root_connections;
 	int64_t max_threads, max_images;
 	int64_t max_ring_size, default_ring_size, max_stack_depth;
-	int64_t user_connections, user_subscriptions, user_ring_size, user_sample_rate;
+	int64_t user_connections, user_subscriptions, user_ring_size, user_sample_rate,
+		user_stack_rate;
 
 	// What the names stand for.
 	uid_t engine_uid;

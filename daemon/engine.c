@@ -65,7 +65,7 @@ static int run(struct server *server, const struct engine_sockets *sockets, stru
 	if (result < 0)
 		return result;
 	server->loop = loop_create();
-	if (!server->loop || capture_init(&server->capture, bridge, server->loop) < 0)
+	if (!server->loop || capture_init(&server->capture, bridge, config, server->loop) < 0)
 		return error_set(err, -ENOMEM,
 				 "cannot start to serve: out of memory or descriptors");
 	return serve(server, sockets, err);

@@ -11,7 +11,14 @@
 #include "base/error.h"
 #include "kernel-bridge/bridge_event.h"
 
-// Flags here are a subscription's. Teams and threads are followed whenever any flag is set.
+// Flags here are a subscription's, and these. Teams and threads are followed whenever any is set.
+enum {
+	// An ordinary user watches: changes of owner are looked for, and stack copies are limited.
+	BRIDGE_GUARDED = 0x10000,
+	// Someone who sees everything wants stacks, which lifts that limit.
+	BRIDGE_UNMETERED = 0x20000,
+};
+
 struct bridge_watch {
 	bool is_user;
 	uint64_t id; // a uid, or from bridge_find_cgroup()
@@ -25,6 +32,7 @@ struct bridge_demand {
 	uint32_t flags_everywhere; // what is wanted of every team
 	uint64_t sample_period_ns;
 	int64_t snapshot_period_ns;
+	uint64_t user_stack_rate; // bytes a second for each user; past it, stacks are cut short
 	int64_t latency_ns; // the longest that an event may wait for bridge_run()
 	// A team that comes under one of these is captured at once, before the daemon hears of it.
 	const struct bridge_watch *watches;

@@ -212,7 +212,7 @@ static const struct event_description records[] = {
 #undef S
 #define S profilerd_supplied_switch
 	[PROFILERD_RECORD_SUPPLIED_SWITCH] = DESCRIBE(
-		supplied_switch, SCHED, UINT(type)),
+		supplied_switch, SCHED, { 0 }),
 #undef S
 #define S profilerd_wait_object_detail
 	[PROFILERD_RECORD_WAIT_OBJECT_DETAIL] = DESCRIBE(

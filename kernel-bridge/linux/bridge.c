@@ -78,6 +78,12 @@ static int set_demand(struct bridge *bridge, const struct bridge_demand *demand,
 		capture->demand = *demand;
 		capture->demand.watches = NULL;
 		*capture->programs.wanted_everywhere = wants_of_flags(demand->flags_everywhere);
+		if (demand->user_stack_rate)
+			*capture->programs.quota_page_cost_ns =
+				STACK_PAGE_SIZE * NS_PER_S / demand->user_stack_rate;
+		// The owner of a team that nobody followed may have changed unseen.
+		if (demand->flags & BRIDGE_GUARDED)
+			scans_request(&capture->scans, SCAN_EVERY_TASK);
 	}
 
 	if (!capture->demand.flags)

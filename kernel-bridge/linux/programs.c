@@ -38,7 +38,9 @@ uint32_t wants_of_flags(uint32_t flags)
 	       (flags & B_SYSTEM_PROFILER_SCHEDULING_EVENTS ? WANT_SCHED : 0) |
 	       (flags & B_SYSTEM_PROFILER_IO_SCHEDULING_EVENTS ? WANT_IO : 0) |
 	       (flags & PROFILERD_OFFCPU_EVENTS ? WANT_OFFCPU | WANT_SCHED | WANT_IMAGES : 0) |
-	       (flags & PROFILERD_SNAPSHOT_EVENTS ? WANT_SNAPSHOTS : 0);
+	       (flags & PROFILERD_SNAPSHOT_EVENTS ? WANT_SNAPSHOTS : 0) |
+	       (flags & BRIDGE_GUARDED ? WANT_GUARDED : 0) |
+	       (flags & BRIDGE_UNMETERED ? WANT_UNMETERED : 0);
 }
 
 static const struct bpf_prog_skeleton *program_of(const struct programs *programs,
@@ -114,6 +116,7 @@ static int share_memory(struct programs *programs)
 	programs->wanted_everywhere = &bpf->bss->wanted_everywhere;
 	programs->wanted_by_process = bpf->bss->wanted_by_process;
 	programs->sample_period_ns = &bpf->bss->sample_period_ns;
+	programs->quota_page_cost_ns = &bpf->bss->quota_page_cost_ns;
 	programs->new_program_time = &bpf->bss->new_program_time;
 	programs->scan_mode = &bpf->bss->scan_mode;
 	return ring_buffer_init(&programs->doorbell, dup(bpf_map__fd(bpf->maps.doorbell)),

@@ -37,7 +37,7 @@ struct programs {
 	struct ring_buffer doorbell;
 	struct stack_scratch *sleeper_stack;
 	uint8_t *wanted_everywhere, *wanted_by_process;
-	__u64 *sample_period_ns, *new_program_time;
+	__u64 *sample_period_ns, *quota_page_cost_ns, *new_program_time;
 	__u32 *scan_mode;
 
 	int sample_fd, read_sleeper_fd, scan_link_fd;

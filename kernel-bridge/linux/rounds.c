@@ -13,7 +13,7 @@
 static void tick(struct capture *capture, int64_t now)
 {
 	capture->next_tick = now + TICK_NS;
-	if (capture->programs.attached & WANT_IMAGES)
+	if (capture->programs.attached & (WANT_IMAGES | WANT_GUARDED))
 		scans_request(&capture->scans, SCAN_WANTED_PROCESSES);
 	perf_events_follow_hotplug(capture);
 	block_io_tidy(capture);

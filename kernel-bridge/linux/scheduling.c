@@ -65,6 +65,8 @@ static inline void handle_switch(struct capture *capture, uint32_t cpu,
 	if (UNLIKELY(record->state == STATE_DEAD && !previous->linger_until))
 		previous = &capture->tasks.stranger;
 
+	if (UNLIKELY(record->is_private) && !is_stand_in(previous))
+		tasks_note_private(capture, process_of(previous->thread.team));
 	if (!is_stand_in(previous))
 		leave_cpu(capture, previous, record);
 	if (!is_stand_in(next)) {

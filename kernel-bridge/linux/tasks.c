@@ -58,6 +58,14 @@ void tasks_note_owner(struct capture *capture, struct process *process,
 	CENSUS_TELL(&capture->keeper, TEAM_OWNER_CHANGED, .team = &process->team);
 }
 
+void tasks_note_private(struct capture *capture, struct process *process)
+{
+	if (process->team.owner.is_private)
+		return;
+	process->team.owner.is_private = true;
+	CENSUS_TELL(&capture->keeper, TEAM_OWNER_CHANGED, .team = &process->team);
+}
+
 static uint32_t wants_in_force(const struct capture *capture, const struct process *process)
 {
 	return (process->wants | *capture->programs.wanted_everywhere) & capture->programs.attached;

@@ -36,6 +36,7 @@ bool tasks_finish_exits(struct capture *capture, int64_t time);
 
 void tasks_note_owner(struct capture *capture, struct process *process,
 		      const struct task_owner *owner);
+void tasks_note_private(struct capture *capture, struct process *process);
 
 // Works out what is wanted of a process now, and has whatever that newly needs loaded.
 void tasks_review_wants(struct capture *capture, struct process *process);

@@ -4,6 +4,7 @@ import grp
 import os
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -17,6 +18,7 @@ from harness.workloads import build
 ALICE = 50_000 + os.getpid() % 5000 * 2
 BOB = ALICE + 1
 GROUP = grp.getgrgid(NOBODY)
+STACK_WHOLE, STACK_NOT_COPIED = 0, 2
 
 
 @pytest.fixture(scope="module")
@@ -134,12 +136,23 @@ def test_a_process_ends_for_its_user_when_it_gains_a_secret(daemon, run_as, inst
     assert refusal(daemon, ALICE, pids=[process.pid]).code == "denied"
 
 
-def test_a_process_that_makes_itself_undumpable_ends_for_its_user(daemon, run_as):
-    process = run_as(ALICE, "wait", "undumpable", "spin", 60, "wait")
-    stream = subscribe_as(daemon, ALICE, TEAMS | SAMPLES)
+@pytest.mark.parametrize("flags", [SAMPLES, wire.SCHED, 0], ids=["samples", "sched", "teams"])
+def test_a_process_that_makes_itself_undumpable_ends_for_its_user(daemon, run_as, flags):
+    process = run_as(ALICE, "wait", "undumpable", "nap", 30, "spin", 30, "wait")
+    stream = subscribe_as(daemon, ALICE, TEAMS | flags)
     process.send_line()
     process.read_line()
-    assert stream.finish().of("team_removed", team=process.pid) and len(stream.of("samples")) < 5
+    stream.wait_for("team_removed", team=process.pid)
+    assert len(stream.finish().of("samples")) < 5
+    assert not stream.of("thread_scheduled", previous_thread_state=wire.WAITING)
+
+
+def test_a_change_of_owner_that_nobody_followed_is_seen_at_the_start(daemon, run_as):
+    process = run_as(ALICE, "wait", "undumpable", "wait")
+    daemon.subscribe(TEAMS, pids=[process.pid])
+    process.send_line()
+    process.read_line()
+    assert refusal(daemon, ALICE, pids=[process.pid]).code == "denied"
 
 
 @pytest.mark.parametrize("uid, setpriv", [
@@ -175,7 +188,8 @@ def test_a_user_lists_names_and_stops_only_its_own_subscriptions(daemon):
 def test_a_user_opens_only_files_that_were_announced_to_it_and_that_it_can_read(
         daemon, run_as, install):
     hidden = install("hidden")
-    own = run_as(ALICE, "exec", hidden, "wait")
+    own = run_as(ALICE, "exec", hidden, "fork", "exec", install("readable"), "wait")
+    hidden.chmod(0o700)
     foreign = run_as(BOB, "exec", install("bobs"), "wait")
     root = daemon.subscribe(IMAGES | DETAILS, pids=[own.pid, foreign.pid])
     subscribe_as(daemon, ALICE, IMAGES)
@@ -188,11 +202,10 @@ def test_a_user_opens_only_files_that_were_announced_to_it_and_that_it_can_read(
         assert alice.request("open_image", image=images[name][0]).code == "not_found"
         assert alice.request("open_image", file=images[name][1]).code == "not_found"
     assert not alice.descriptors
-    alice.call("open_image", image=images["hidden"][0])
-    alice.call("open_image", file=images["hidden"][1])
+    alice.call("open_image", image=images["readable"][0])
+    alice.call("open_image", file=images["readable"][1])
     first, second = alice.descriptors
     assert os.read(first, 4) == os.read(second, 4) == b"\x7fELF"
-    hidden.chmod(0o700)
     assert alice.request("open_image", image=images["hidden"][0]).code == "denied"
 
 
@@ -245,6 +258,27 @@ def test_a_user_samples_at_up_to_10_khz(daemon):
     reply = refusal(daemon, ALICE, flags=SAMPLES, interval=99)
     assert reply.code == "limit" and "10000 Hz" in reply.error
     assert subscribe_as(daemon, ALICE, SAMPLES, interval=100).reply.interval == 100
+
+
+def test_a_users_stack_copies_are_limited_unless_root_wants_them_too(run_as):
+    """Each stack takes at least a page, so 400 KiB a second are 100 stacks at most."""
+    def count_whole_stacks(stream, process):
+        start = time.monotonic()
+        process.send_line()
+        process.read_line()
+        ends = [detail.end for detail in stream.finish().of("sample_detail")]
+        assert set(ends) <= {STACK_WHOLE, STACK_NOT_COPIED} and len(ends) > 250
+        return ends.count(STACK_WHOLE), len(ends), time.monotonic() - start
+
+    with Daemon(config="user_stack_rate = 400K") as daemon:
+        process = run_as(ALICE, "wait", "spin", 300, "wait", "spin", 300, "wait")
+        whole, _, seconds = count_whole_stacks(subscribe_as(daemon, ALICE, SAMPLES | DETAILS),
+                                                process)
+        assert 0 < whole <= 100 * seconds + 15
+        daemon.subscribe(SAMPLES, pids=[process.pid])
+        whole, count, _ = count_whole_stacks(subscribe_as(daemon, ALICE, SAMPLES | DETAILS),
+                                              process)
+        assert whole == count
 
 
 def test_an_unread_ring_keeps_its_connection_counted():

@@ -1,12 +1,12 @@
 """A reader that stalls, a ring that wraps, a daemon that starves: nothing goes uncounted."""
 
-import os
-import signal
+import re
+from pathlib import Path
 
 import pytest
 
 from harness import wire
-from harness.machine import CPUS, wait_until
+from harness.machine import CPUS, need_tool, process_stat, wait_until
 from harness.wire import ALL, DETAILS, IDENTITY, IO, SAMPLES, SCHED, TEAMS, THREADS
 from harness.workloads import build
 
@@ -127,11 +127,11 @@ def test_stacks_are_shed_first_and_the_life_cycle_last(daemon, spawn):
     process.read_line()
     stream.finish()
     last = {event.event: index for index, event in enumerate(stream.events)}
-    first_loss = stream.events.index(stream.of("lost")[0])
-    sleeps = [index for index, event in enumerate(stream.events[:first_loss])
+    sleeps = [index for index, event in enumerate(stream.events)
               if event.get("previous_thread_state") == wire.WAITING]
     assert last["samples"] < sleeps[-1] and len(sleeps) < 1000
-    assert [event.flags for event in stream.of("lost")] == [SAMPLES | SCHED]
+    flags = [event.flags for event in stream.of("lost", place=IN_RING)]
+    assert flags[0] & SAMPLES and flags[-1] & SCHED and not any(each & THREADS for each in flags)
     assert len(stream.of("thread_added", team=process.pid)) == 6
 
 
@@ -162,27 +162,51 @@ def test_a_starved_daemon_counts_every_sample_that_it_loses(daemon, spawn):
     assert len(stream.of("samples")) + stream.dropped == pytest.approx(400, rel=0.1)
 
 
-def test_under_overload_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
-    """Each pair has a CPU, and so makes one record for each switch and one for each wake-up."""
-    pairs = [spawn(build("activity"), "wait", "ping_pong", 150_000, "wait", "fork", "nap", 20,
-                   "wait", cpu=cpu) for cpu in CPUS[:2]]
-    for pair in pairs:
-        pair.read_line()
-    pids = [pair.pid for pair in pairs]
-    counted = daemon.subscribe(SCHED | DETAILS, pids=pids, buffer_size=SMALLEST, stalled=True)
-    everything = daemon.subscribe(ALL, pids=pids, buffer_size=1 << 20, stalled=True)
+def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
+    """A thread makes a record each time that it leaves a CPU, takes one, and is woken."""
+    process = spawn(build("activity"), "wait", "echo", 400_000, "wait", cpu=CPUS[0])
+    partner = int(process.read_line().split()[1])
+    process.send_line()
+    echo = int(process.read_line().split()[1])
+
+    def records():
+        wait_until(lambda: process_stat(echo)[3] == "S")
+        status = Path(f"/proc/{echo}/status").read_text()
+        waits, preemptions = map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status))
+        return 3 * waits + 2 * preemptions
+
+    before = records()
+    stream = daemon.subscribe(SCHED | DETAILS, pids=[echo], buffer_size=1 << 26, stalled=True)
     with daemon.frozen():
-        for pair in pairs:
-            pair.send_line()
-        for pair in pairs:
-            pair.read_line()
-    wait_until(lambda: daemon.status().subscriptions[0].dropped > 300_000)
-    counted.finish()
-    everything.resume()
-    everything.wait_for("lost", place=IN_KERNEL)
-    for pair in pairs:
-        pair.send_line()
-        everything.wait_for("thread_added", thread=int(pair.read_line().split()[1]))
-        os.killpg(pair.pid, signal.SIGKILL)
-    everything.finish()
-    assert counted.of("lost", place=IN_KERNEL) and counted.of("lost", place=IN_RING)
+        process.send_line()
+        assert process.read_line() == f"waiting {partner}"
+    produced = records() - before
+    stream.finish()
+
+    delivered, is_supplied = 0, False
+    for event in stream.events:
+        if event.event == "waker":
+            delivered += event.waker != wire.WAKER_UNKNOWN
+        elif event.event == "thread_scheduled" and not is_supplied:
+            delivered += echo in (event.thread, event.previous_thread)
+        is_supplied = event.event == "supplied_switch"
+    assert stream.dropped > produced / 4 and not stream.of("lost", place=IN_RING)
+    # A wake-up that comes while the thread is still on its CPU is a record, but ends no wait.
+    assert delivered + stream.dropped == pytest.approx(produced, abs=20)
+
+
+def test_the_promises_hold_through_overload_and_after_it(daemon, spawn):
+    hackbench = f"{need_tool('hackbench')} --pipe --groups {len(CPUS)} --loops 200 >/dev/null"
+    script = f'{hackbench}; echo done; read line; exec {build("activity")} mark nap 50 mark wait'
+    process = spawn("sh", "-c", script, held=True)
+    stream = daemon.subscribe(ALL, pids=[process.pid], buffer_size=1 << 20, stalled=True)
+    with daemon.frozen():
+        process.release().read_line()
+    wait_until(lambda: daemon.status().subscriptions[0].dropped)
+    stream.resume()
+    wait_until(lambda: len(stream.of("team_added")) == len(stream.of("team_removed")) + 2
+               and stream.of("lost") and stream.of("progress")[-1].time > stream.of("lost")[-1].time)
+    process.send_line()
+    (start, before), (end, after) = marks(process.read_line() + "\n" + process.read_line())
+    stream.finish()
+    assert len(switches_out(stream, process.pid, start, end)) == after - before

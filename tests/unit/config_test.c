@@ -44,7 +44,7 @@ static void the_example_shows_every_default(void **state)
 			settings++;
 		}
 	}
-	assert_int_equal(settings, 19);
+	assert_int_equal(settings, 20);
 	assert_int_equal(load(text), 0);
 	assert_memory_equal(&config, &defaults, sizeof(config));
 }

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +57,23 @@ static void nap(const char *count)
 		usleep(100);
 }
 
-// Passes a byte to a child process and back.
-static void ping_pong(const char *rounds)
+// Prints "waiting PID", and reads a line.
+static void wait_for_line_as(pid_t pid)
+{
+	dprintf(STDOUT_FILENO, "waiting %d\n", pid);
+	char byte;
+	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
+		;
+}
+
+static void wait_for_line(const char *unused)
+{
+	wait_for_line_as(getpid());
+}
+
+// Passes a byte to a child process and back. A child that `stays` is named by a wait before the
+// first round, and ends only with its parent.
+static void pass_bytes(const char *rounds, bool stays)
 {
 	int there[2], back[2];
 	char byte = 0;
@@ -70,14 +86,28 @@ static void ping_pong(const char *rounds)
 			;
 		_exit(0);
 	}
+	if (stays)
+		wait_for_line_as(child);
 	for (long i = atol(rounds); i > 0; i--)
 		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
 			err(1, "ping_pong");
+	if (stays)
+		return;
 	for (int i = 0; i < 2; i++) {
 		close(there[i]);
 		close(back[i]);
 	}
 	waitpid(child, NULL, 0);
+}
+
+static void ping_pong(const char *rounds)
+{
+	pass_bytes(rounds, false);
+}
+
+static void echo(const char *rounds)
+{
+	pass_bytes(rounds, true);
 }
 
 static void *wait_for_join(void *milliseconds)
@@ -119,15 +149,6 @@ static void fork_and_wait(const char *unused)
 	int status;
 	if (fork() != 0)
 		exit(wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 1);
-}
-
-// Prints "waiting PID", and reads a line.
-static void wait_for_line(const char *unused)
-{
-	dprintf(STDOUT_FILENO, "waiting %d\n", getpid());
-	char byte;
-	while (read(STDIN_FILENO, &byte, 1) == 1 && byte != '\n')
-		;
 }
 
 // Prints the time, and the thread's voluntary and involuntary switches up to that very moment.
@@ -183,6 +204,7 @@ static const struct step {
 	{ "sleep", sleep_ms, 1 },
 	{ "nap", nap, 1 },
 	{ "ping_pong", ping_pong, 1 },
+	{ "echo", echo, 1 },
 	{ "threads", start_threads, 1 },
 	{ "join", join_threads, 0 },
 	{ "fork", fork_and_wait, 0 },

@@ -61,6 +61,7 @@ static __always_inline bool copy_blocked_stack(void *context, struct task_struct
 	struct stack_plan plan = { 0 };
 	if (has_user_stack(task))
 		plan_stack(&plan, task);
+	plan.page_count = charge_quota(plan.page_count);
 	// At random, so as not to pick the same turn of a loop each time.
 	spend(site_credit, now, SITE_COST_NS / 2 + bpf_get_prandom_u32() % SITE_COST_NS);
 	spend(thread_credit, now, THREAD_COST_NS);

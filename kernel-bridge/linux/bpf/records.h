@@ -25,6 +25,8 @@ enum {
 	WANT_IO = 0x08,
 	WANT_OFFCPU = 0x10,
 	WANT_SNAPSHOTS = 0x20,
+	WANT_GUARDED = 0x40, // as BRIDGE_GUARDED
+	WANT_UNMETERED = 0x80,
 };
 
 // Keys of the `watched` map are a cgroup's id, or this plus a uid.
@@ -101,7 +103,8 @@ struct sched_record {
 	__u32 task;
 	__u32 other;
 	__u32 site; // tells the call sites of one thread's waits apart; the low half is coarser
-	__u16 syscall : 15;
+	__u16 syscall : 14;
+	__u16 is_private : 1; // not dumpable; read only with WANT_GUARDED
 	__u16 stack_copied : 1;
 	__u8 state;
 	__u8 priority; // the kernel's plus 1, in every record

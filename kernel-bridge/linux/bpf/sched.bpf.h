@@ -60,6 +60,10 @@ int on_switch(__u64 *context)
 					 .syscall = NO_SYSCALL,
 					 .priority = task->normal_prio + 1 };
 
+	// No tracepoint tells when a process makes itself undumpable.
+	if (wants & WANT_GUARDED)
+		record->is_private = !is_dumpable(task);
+
 	bool waits = blocks && state != STATE_DEAD && (wants & WANT_SCHED);
 	if (waits && !runs_only_in_kernel(task)) {
 		struct pt_regs *registers = user_registers(task);

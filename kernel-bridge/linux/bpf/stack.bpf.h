@@ -3,6 +3,7 @@
 
 #include "kernel-bridge/linux/bpf/output.bpf.h"
 #include "kernel-bridge/linux/bpf/owner.bpf.h"
+#include "kernel-bridge/linux/bpf/quota.bpf.h"
 #include "kernel-bridge/linux/bpf/stack_plan.bpf.h"
 
 #define CODE_BEFORE_PC 32 // bytes
@@ -106,6 +107,7 @@ int on_sample(void *context)
 	struct stack_plan plan = { 0 };
 	if (samples_can_copy && has_user_stack(task))
 		plan_stack(&plan, task);
+	plan.page_count = charge_quota(plan.page_count);
 	if (!send_stack(context, task, &plan, RECORD_SAMPLE))
 		count_loss(LOSS_SAMPLES);
 	return 0;
