@@ -113,7 +113,7 @@ class LoopDevice:
         if self._mount_point:
             output_of("umount", self._mount_point)
         output_of(need_tool("losetup"), "--detach", self.path)
-        self.backing_file.unlink()
+        os.truncate(self.backing_file, 0)
 
 
 class Cgroup:
