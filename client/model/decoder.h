@@ -47,6 +47,7 @@ struct preamble {
 	} team;
 	struct profilerd_team_exit team_exit;
 	struct profilerd_thread_detail thread;
+	struct profilerd_thread_exit thread_exit;
 	struct profilerd_image_detail image;
 	struct profilerd_sample_detail sample;
 	struct profilerd_io_detail io;

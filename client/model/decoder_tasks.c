@@ -29,15 +29,21 @@ static const char *thread_name(struct decoder *decoder, const char name[B_OS_NAM
 	return model_intern_string(decoder->model, ended);
 }
 
-static void remove_team(struct decoder *decoder, int32_t pid, int32_t exit_code, int32_t signal)
+// Where switches are not followed, a removal comes a while after the end.
+static int64_t end_time(const struct decoder *decoder, int64_t start_time, int64_t reported)
+{
+	return CLAMP(reported, start_time, decoder->time);
+}
+
+static void remove_team(struct decoder *decoder, int32_t pid, struct profilerd_team_exit end)
 {
 	struct live_team *team = decoder_team(decoder, pid);
 	if (!team)
 		return;
 	struct team *row = changed_team(decoder, team);
-	row->end_time = decoder->time;
-	row->exit_code = exit_code;
-	row->signal = signal;
+	row->end_time = end_time(decoder, row->start_time, end.end_time);
+	row->exit_code = end.exit_code;
+	row->signal = end.signal;
 	code_map_clear_space(&decoder->code, &team->space);
 	decoder_drop(&decoder->teams, (uint32_t)pid);
 	if (pid == decoder->launched_pid)
@@ -73,7 +79,8 @@ static void set_process(const struct decoder *decoder, struct live_team *team, i
 static void add_team(struct decoder *decoder, const wire_event *event)
 {
 	const struct system_profiler_team_added *wire = profilerd_event_payload(event);
-	remove_team(decoder, wire->team, -1, 0);
+	remove_team(decoder, wire->team,
+		    (struct profilerd_team_exit){ .end_time = TIME_NEVER, .exit_code = -1 });
 	struct team row = described_team(decoder, wire->team, TAIL_STRING(event, wire, name, 0),
 					 TAIL_STRING(event, wire, name, 1));
 	const struct live_team *parent =
@@ -124,12 +131,13 @@ static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t
 		decoder_start(decoder);
 }
 
-static void remove_thread(struct decoder *decoder, int32_t tid, uint16_t cpu)
+static void remove_thread(struct decoder *decoder, int32_t tid, uint16_t cpu, int64_t ended)
 {
 	struct live_thread *thread = decoder_thread(decoder, tid);
 	if (!thread)
 		return;
-	changed_thread(decoder, thread)->end_time = decoder->time;
+	struct thread *row = changed_thread(decoder, thread);
+	row->end_time = end_time(decoder, row->start_time, ended);
 	event_list_add(&decoder->events,
 		       (struct event){ decoder->time, thread->row, cpu, EVENT_THREAD_END });
 	decoder_drop(&decoder->threads, (uint32_t)tid);
@@ -140,7 +148,7 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 {
 	const struct profilerd_thread_detail *detail = &decoder->preamble.thread;
 	const struct live_team *team = decoder_team(decoder, wire->team);
-	remove_thread(decoder, wire->thread, cpu);
+	remove_thread(decoder, wire->thread, cpu, TIME_NEVER);
 	struct live_thread *thread =
 		decoder_put(decoder, &decoder->threads, (uint32_t)wire->thread, sizeof(*thread));
 	if (!thread)
@@ -195,14 +203,13 @@ void decoder_take_task(struct decoder *decoder, const wire_event *event, uint16_
 		take_exec(decoder, event, cpu);
 		break;
 	case B_SYSTEM_PROFILER_TEAM_REMOVED:
-		remove_team(decoder, gone_team->team, preamble->team_exit.exit_code,
-			    preamble->team_exit.signal);
+		remove_team(decoder, gone_team->team, preamble->team_exit);
 		break;
 	case B_SYSTEM_PROFILER_THREAD_ADDED:
 		add_thread(decoder, payload, cpu);
 		break;
 	case B_SYSTEM_PROFILER_THREAD_REMOVED:
-		remove_thread(decoder, gone_thread->thread, cpu);
+		remove_thread(decoder, gone_thread->thread, cpu, preamble->thread_exit.end_time);
 		break;
 	case B_SYSTEM_PROFILER_IMAGE_ADDED:
 		if ((space = space_of(decoder, image->team)))
@@ -280,7 +287,8 @@ void decoder_take_task_record(struct decoder *decoder, const wire_event *event)
 		take_rename(decoder, payload);
 		break;
 	case PROFILERD_RECORD_THREAD_EXIT:
-		decoder_advance(decoder, ((const struct profilerd_thread_exit *)payload)->end_time);
+		memcpy(&preamble->thread_exit, payload, sizeof(preamble->thread_exit));
+		decoder_advance(decoder, preamble->thread_exit.end_time);
 		break;
 	case PROFILERD_RECORD_IMAGE_DETAIL:
 		memcpy(&preamble->image, payload, sizeof(preamble->image));

@@ -7,8 +7,10 @@
 
 static void kernels_that_can_deadlock_do_not_copy_stacks(void **state)
 {
-	assert_false(kernel_lets_samples_copy("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
-	assert_true(kernel_lets_samples_copy("6.1.0-10-amd64", "#1 SMP Debian 6.1.38-1 (2023-07-14)"));
+	assert_false(
+		kernel_lets_samples_copy("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
+	assert_true(
+		kernel_lets_samples_copy("6.1.0-10-amd64", "#1 SMP Debian 6.1.38-1 (2023-07-14)"));
 	assert_false(kernel_lets_samples_copy("6.2.0-39-generic", "#40-Ubuntu SMP"));
 	assert_false(kernel_lets_samples_copy("6.3.9", "#1 SMP"));
 	assert_true(kernel_lets_samples_copy("6.3.10", "#1 SMP"));
@@ -17,7 +19,8 @@ static void kernels_that_can_deadlock_do_not_copy_stacks(void **state)
 
 static void a_maps_line_gives_its_file_without_decorations(void **state)
 {
-	char line[] = "7f00a000-7f00c000 r-xp 00002000 103:0a 4711      /a b/new\\012line (deleted)";
+	char line[] =
+		"7f00a000-7f00c000 r-xp 00002000 103:0a 4711      /a b/new\\012line (deleted)";
 	struct mapping *mapping = *state = mapping_parse(line, 5);
 	assert_string_equal(mapping->path, "/a b/new\nline");
 	assert_int_equal(mapping->start, 0x7f00a000);
@@ -61,7 +64,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(kernels_that_can_deadlock_do_not_copy_stacks),
-		cmocka_unit_test_teardown(a_maps_line_gives_its_file_without_decorations, free_state),
+		cmocka_unit_test_teardown(a_maps_line_gives_its_file_without_decorations,
+					  free_state),
 		cmocka_unit_test_teardown(shared_anonymous_code_has_no_file, free_state),
 		cmocka_unit_test(other_maps_lines_give_nothing),
 		cmocka_unit_test(priorities_keep_their_order_and_avoid_idles),

@@ -71,8 +71,10 @@ static void every_record_comes_once_in_order_as_sources_come_go_and_wait(void **
 			world.until += (int64_t)random_below(&random, 100);
 			if (!merge_run(&world.merge, world.until))
 				continue;
-			for (const struct source *each = world.sources; each < world.sources + SOURCES; each++)
-				assert_true(each->taken == each->count || each->source.time > world.until);
+			for (const struct source *each = world.sources;
+			     each < world.sources + SOURCES; each++)
+				assert_true(each->taken == each->count ||
+					    each->source.time > world.until);
 		}
 		assert_int_equal(world.taken, world.added_records);
 		merge_deinit(&world.merge);
