@@ -136,7 +136,7 @@ static void write_waits(struct diff *diff)
 		cell_amounts(diff, row);
 		page_duration(page, "OLD P99", "old_p99_ns", row->p99_ns[OLD]);
 		page_duration(page, "NEW P99", "new_p99_ns", row->p99_ns[NEW]);
-		cell_stack(&diff->views[row->side], "IN", row->stack, 34);
+		cell_wait_stack(&diff->views[row->side], row->wait_object, row->stack, 30);
 	}
 	page_end(page);
 	if (!shown)

@@ -142,7 +142,7 @@ static void write_culprit_json(struct view *view, const struct culprit *culprit)
 		page_duration(page, NULL, "total_ns", doing->total_ns);
 		if (doing->state == STATE_BLOCKED) {
 			cell_wait_object(view, NULL, doing->wait_object);
-			cell_stack(view, NULL, doing->stack, 0);
+			cell_stack(view, doing->stack);
 		}
 	}
 	page_end(page);

@@ -74,7 +74,7 @@ static void write_io_waits(struct view *view, const struct waits *waits)
 		if (site->category == WAIT_FOR_IO)
 			must(ARRAY_PUSH(&for_io, *site));
 	}
-	part_wait_sites(view, &for_io, BY_STACK, view_limit(view, USUAL_ROWS));
+	part_wait_sites(view, &for_io, view_limit(view, USUAL_ROWS));
 }
 
 int io_view_write(struct view *view, struct error *err)

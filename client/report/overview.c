@@ -205,7 +205,7 @@ static void write_holdups(struct overview *overview)
 		cell_percentiles(view, &lengths, true);
 		if (row->wait) {
 			cell_wait_object(view, NULL, row->wait->wait_object);
-			cell_stack(view, "IN", row->wait->stack, 37);
+			cell_wait_stack(view, row->wait->wait_object, row->wait->stack, 36);
 			continue;
 		}
 		page_text(page, NULL, "kind", "runnable");
@@ -213,13 +213,13 @@ static void write_holdups(struct overview *overview)
 			continue;
 		AUTO(keyed_deinit)
 		crowd_table ahead = rivals_of(&overview->rivals, overview->by, row->group);
-		page_text(page, "IN", NULL,
-			  !ahead.count ? ""
-				       : PHRASE("%s %s",
-						ahead.items[0].total > row->total_ns / 2
-							? "mostly behind"
-							: "behind, e.g.,",
-						phrase_crowd(&view->pass, &ahead.items[0]).text));
+		struct phrase rival = { "" };
+		if (ahead.count)
+			rival = phrase_printf("%s %s",
+					      ahead.items[0].total > row->total_ns / 2 ? "mostly"
+										       : "partly",
+					      phrase_rival(&view->pass, &ahead.items[0]).text);
+		page_text(page, "IN", NULL, rival.text);
 	}
 	page_end(page);
 	page_gap(page);

@@ -62,7 +62,7 @@ void part_stacks(struct view *view, const struct profile *profile, size_t limit)
 		page_duration(page, "TIME", "total_ns", row->time_ns);
 		page_count(page, NULL, "count", row->count);
 		page_text(page, profile->view == PROFILE_WALL ? "STATE" : NULL, "state", state);
-		cell_stack(view, NULL, row->stack, 0);
+		cell_stack(view, row->stack);
 		if (row->state == STATE_RUNNING)
 			must(stack_expand(view->model, row->stack, &frames));
 		else
@@ -75,23 +75,20 @@ void part_stacks(struct view *view, const struct profile *profile, size_t limit)
 	page_end(page);
 }
 
-void part_wait_sites(struct view *view, const wait_table *sites, enum group_by by, size_t limit)
+void part_wait_sites(struct view *view, const wait_table *sites, size_t limit)
 {
 	struct page *page = view->page;
 	size_t shown = page_table(page, "waits", sites->count, limit);
 	for (const struct wait_figures *row = sites->items; shown--; row++) {
 		page_row(page);
-		if (by != BY_STACK)
-			cell_group(view, group_heading(by), by, row->group);
+
 		cell_wait_object(view, "BLOCKED ON", row->wait_object);
 		page_duration(page, "TOTAL", "total_ns", row->total_ns);
 		page_count(page, "COUNT", "count", row->lengths.count);
-		cell_percentiles(view, &row->lengths, by == BY_STACK);
-		if (by != BY_STACK)
-			page_duration(page, "MAX", NULL, row->lengths.max);
+		cell_percentiles(view, &row->lengths, true);
 		page_duration(page, NULL, "inferred_ns", row->inferred_ns);
 		page_duration(page, NULL, "unfinished_ns", row->open_ns);
-		cell_stack(view, "IN", row->stack, by == BY_STACK ? 40 : 34);
+		cell_wait_stack(view, row->wait_object, row->stack, 34);
 	}
 	page_end(page);
 }

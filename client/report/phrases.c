@@ -171,8 +171,7 @@ struct phrase phrase_actor(const struct pass *pass, uint32_t actor)
 	if (!actor)
 		return phrase_printf("an unknown thread");
 	if (thread_is_stand_in(thread))
-		return phrase_printf(thread_is_idle(thread) ? "a CPU leaving idle"
-							    : "unrecorded threads");
+		return phrase_printf(thread_is_idle(thread) ? "an idle CPU" : "unrecorded threads");
 	return phrase_printf("%s %d", pass_actor_name(pass, actor), thread->tid);
 }
 
@@ -183,6 +182,13 @@ struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
 	const struct thread *thread = pass_actor_thread(pass, crowd->actor);
 	return phrase_printf("%s %s %s", COUNT(crowd->size), pass_actor_name(pass, crowd->actor),
 			     thread->tid == thread->pid ? "processes" : "threads");
+}
+
+struct phrase phrase_rival(const struct pass *pass, const struct crowd *crowd)
+{
+	if (thread_is_idle(pass_actor_thread(pass, crowd->actor)))
+		return phrase_printf("waking an idle CPU");
+	return phrase_printf("behind %s", phrase_crowd(pass, crowd).text);
 }
 
 // Returns the word that best tells this run from others: the first that looks like a file's name

@@ -37,6 +37,8 @@ struct phrase phrase_pool_glob(const struct model *model, uint32_t pool); // "wo
 struct phrase phrase_actor(const struct pass *pass, uint32_t actor);
 struct phrase phrase_crowd(const struct pass *pass,
 			   const struct crowd *crowd); // "5 worker threads"
+struct phrase phrase_rival(const struct pass *pass,
+			   const struct crowd *crowd); // "behind cc1 17429"
 struct phrase phrase_command(const struct team *team, size_t columns); // "cc1 -quiet tables.c"
 
 #define PHRASE(...) (phrase_printf(__VA_ARGS__).text)

@@ -126,7 +126,7 @@ static void write_functions(struct view *view, const struct profile *profile)
 static void write_sites(struct view *view, const struct waits *waits)
 {
 	AUTO(wait_table_deinit) wait_table sites = waits_by_site(waits, BY_STACK);
-	part_wait_sites(view, &sites, BY_STACK, view_limit(view, USUAL_ROWS));
+	part_wait_sites(view, &sites, view_limit(view, USUAL_ROWS));
 	page_gap(view->page);
 	if (!model_has(view->model, PROFILERD_OFFCPU_EVENTS))
 		page_line(view->page, "Stacks of waits were not recorded: add offcpu to --flags.");

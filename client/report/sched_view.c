@@ -145,7 +145,7 @@ int sched_view_write(struct view *view, struct error *err)
 	write_totals(view, &times, &total);
 	if (by == BY_STACK) {
 		AUTO(wait_table_deinit) wait_table sites = waits_by_site(&waits, by);
-		part_wait_sites(view, &sites, by, view_limit(view, 3 * USUAL_ROWS));
+		part_wait_sites(view, &sites, view_limit(view, 3 * USUAL_ROWS));
 		page_gap(view->page);
 	} else {
 		AUTO(time_table_deinit) time_table groups = thread_times_by(&times, by);

@@ -218,7 +218,7 @@ static void write_waits(struct summary *summary)
 		if (!idle && site->total_ns > pass_duration(&view->pass) / 50)
 			must(ARRAY_PUSH(&shown, *site));
 	}
-	part_wait_sites(view, &shown, BY_STACK, WAIT_ROWS);
+	part_wait_sites(view, &shown, WAIT_ROWS);
 	page_gap(view->page);
 	ARRAY_FOREACH(&shown, site) {
 		if (site->category != WAIT_IDLE && !summary->tid_to_ask_about)

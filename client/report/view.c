@@ -5,6 +5,7 @@
 #include "client/store/scan.h"
 
 #define MAX_WORDS 16
+#define WAIT_COLUMNS 26
 
 struct view view_of(struct recording *recording, const struct selection *selection,
 		    const struct report_options *options, struct page *page)
@@ -216,22 +217,38 @@ void cell_function(struct view *view, const char *heading, uint32_t function)
 void cell_wait_object(struct view *view, const char *heading, uint32_t wait_object)
 {
 	const struct wait_object *object = &view->model->wait_objects.items[wait_object];
-	page_text(view->page, heading, "wait", phrase_wait(view->model, wait_object).text);
+	struct phrase wait = phrase_wait(view->model, wait_object);
+	page_text(view->page, heading, NULL, phrase_cut(wait.text, WAIT_COLUMNS).text);
+	page_text(view->page, NULL, "wait", wait.text);
 	page_text(view->page, NULL, "kind", wait_kind_name(object->kind));
 	page_text(view->page, NULL, "syscall", *object->syscall ? object->syscall : NULL);
 	page_text(view->page, NULL, "object", *object->name ? object->name : NULL);
 }
 
-void cell_stack(struct view *view, const char *heading, uint32_t stack, size_t columns)
+void cell_stack(struct view *view, uint32_t stack)
 {
-	if (view->page->out) {
-		page_text(view->page, heading, NULL,
-			  phrase_call_path(view->model, stack, columns).text);
+	if (view->page->out)
 		return;
-	}
 	AUTO(array_cleanup) text_buffer folded = { 0 };
 	must(stack_fold(view->model, stack, &folded));
 	page_text(view->page, NULL, "stack", stack ? folded.items : NULL);
+}
+
+void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns)
+{
+	const struct model *model = view->model;
+	AUTO(array_cleanup) frame_list frames = { 0 };
+	call_path_own(model, stack, &frames);
+	const char *syscall = model->wait_objects.items[wait_object].syscall;
+	if (frames.count > 1 &&
+	    strcmp(frame_name(model, &frames.items[frames.count - 1]), syscall) == 0)
+		frames.count--;
+	size_t named = frames.count;
+	while (named && !model->functions.items[frames.items[named - 1].function].named)
+		named--;
+	frames.count = named ?: frames.count;
+	page_text(view->page, "IN", NULL, phrase_frames(model, &frames, columns).text);
+	cell_stack(view, stack);
 }
 
 void cell_percentiles(struct view *view, const struct histogram *lengths, bool on_screen)

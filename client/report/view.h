@@ -48,7 +48,9 @@ void cell_group(struct view *view, const char *heading, enum group_by by, uint32
 void cell_crowd(struct view *view, const struct crowd *crowd); // JSON only
 void cell_function(struct view *view, const char *heading, uint32_t function);
 void cell_wait_object(struct view *view, const char *heading, uint32_t wait_object);
-void cell_stack(struct view *view, const char *heading, uint32_t stack, size_t columns);
+void cell_stack(struct view *view, uint32_t stack); // JSON only
+// The screen gets the column IN, less a last frame that only repeats the name of the wait.
+void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns);
 // P50, P99 and MAX; JSON also gets when the maximum began.
 void cell_percentiles(struct view *view, const struct histogram *lengths, bool on_screen);
 void cell_distribution(struct view *view, const char *key,
@@ -60,7 +62,7 @@ const char *group_heading(enum group_by by); // "THREAD"
 void part_functions(struct view *view, const struct profile *profile,
 		    const function_table *functions, size_t limit);
 void part_stacks(struct view *view, const struct profile *profile, size_t limit);
-void part_wait_sites(struct view *view, const wait_table *sites, enum group_by by, size_t limit);
+void part_wait_sites(struct view *view, const wait_table *sites, size_t limit);
 void part_histogram(struct view *view, const char *heading, const struct histogram *lengths);
 void part_uncertainty(struct view *view, const struct time_figures *total);
 // Says what spoils stacks and names, if much does. Returns "99.6% of stacks whole, ...", or "".

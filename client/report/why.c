@@ -3,10 +3,13 @@
 #include "client/analysis/rivals.h"
 #include "client/report/explanation.h"
 #include "client/store/scan.h"
+#include "client/text/terminal.h"
 
 #define USUAL_ROWS 5
 #define SITES_EXPLAINED 2
 #define THREADS_LISTED 8
+#define STATE_COLUMNS 33
+#define DETAIL_COLUMNS 47
 
 // One row of the first table: a site, or with `wait` NULL another state.
 struct share {
@@ -127,6 +130,15 @@ static void divide_time(struct why *why)
 	KEYED_SORT(&why->shares, total_ns);
 }
 
+// Adds a share to a list of them, if it is the first or if it is large and fits.
+static void add_detail(struct phrase *detail, int64_t part, int64_t whole, const char *name)
+{
+	struct phrase longer = *detail;
+	phrase_add(&longer, "%s%s %s", *detail->text ? ", " : "", PERCENT(part, whole), name);
+	if (!*detail->text || (part > whole / 10 && terminal_width(longer.text) <= DETAIL_COLUMNS))
+		*detail = phrase_cut(longer.text, DETAIL_COLUMNS);
+}
+
 static struct phrase describe_running(struct why *why)
 {
 	struct view *view = why->view;
@@ -139,9 +151,8 @@ static struct phrase describe_running(struct why *why)
 		page_row(view->page);
 		cell_function(view, NULL, (uint32_t)row->key);
 		page_duration(view->page, NULL, "self_ns", row->self_ns);
-		if (!i || (i < 2 && row->self_ns > why->profile.total_ns / 20))
-			phrase_add(&detail, "%s%s %s", i ? ", " : "",
-				   PERCENT(row->self_ns, why->profile.total_ns),
+		if (i < 2)
+			add_detail(&detail, row->self_ns, why->profile.total_ns,
 				   phrase_marked_function(view->model, (uint32_t)row->key).text);
 	}
 	page_end(view->page);
@@ -161,11 +172,9 @@ static struct phrase describe_runnable(struct why *why, int64_t total_ns)
 		const struct thread *thread = pass_actor_thread(&view->pass, crowd->actor);
 		if (thread_is_stand_in(thread) && !thread_is_idle(thread))
 			why->behind_unrecorded_ns = crowd->total;
-		if (crowd == ahead.items ||
-		    (crowd == ahead.items + 1 && crowd->total > total_ns / 5))
-			phrase_add(&detail, "%s%s %s%s", *detail.text ? ", " : "",
-				   PERCENT(crowd->total, total_ns), *detail.text ? "" : "behind ",
-				   phrase_crowd(&view->pass, crowd).text);
+		if (crowd < ahead.items + 2)
+			add_detail(&detail, crowd->total, total_ns,
+				   phrase_rival(&view->pass, crowd).text);
 	}
 	page_end(view->page);
 	return detail;
@@ -184,13 +193,13 @@ static struct phrase describe_wait(struct why *why, const struct wait_figures *w
 	const struct histogram *lengths = &wait->lengths;
 	if (!view->page->out) {
 		cell_wait_object(view, NULL, wait->wait_object);
-		cell_stack(view, NULL, wait->stack, 0);
+		cell_stack(view, wait->stack);
 		page_count(view->page, NULL, "count", lengths->count);
 		cell_percentiles(view, lengths, false);
 		explanation_write(view, &why->causes, wait);
 	}
 	if (wait->stack && (lengths->count < 2 || !needs_explaining(why, wait)))
-		return phrase_call_path(view->model, wait->stack, 46);
+		return phrase_call_path(view->model, wait->stack, DETAIL_COLUMNS);
 	if (lengths->count < 2)
 		return (struct phrase){ "" };
 	return phrase_printf("%s waits, p50 %s, p99 %s, max %s", COUNT(lengths->count),
@@ -222,7 +231,8 @@ static void write_share(struct why *why, const struct share *share)
 	page_number(view->page, "", NULL, 0,
 		    PERCENT_FINE(share->total_ns, time_figures_wall(&why->total)));
 	page_duration(view->page, "", "total_ns", share->total_ns);
-	page_text(view->page, "", "description", what.text);
+	page_text(view->page, NULL, "description", what.text);
+	page_text(view->page, "", NULL, phrase_cut(what.text, STATE_COLUMNS).text);
 	page_text(view->page, "", NULL, detail.text);
 }
 
