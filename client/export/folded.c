@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "client/export/call_tree.h"
+#include "client/analysis/call_tree.h"
 #include "client/export/export.h"
 #include "client/model/stack_text.h"
 

@@ -1,4 +1,4 @@
-#include "client/export/call_tree.h"
+#include "client/analysis/call_tree.h"
 
 struct stack_marks stack_marks_of(const struct model *model, uint32_t stack,
 				  enum thread_state state)
