@@ -42,10 +42,9 @@ static long per_cpu_offset(const struct btf *btf, const struct btf_type *section
 	return -1;
 }
 
-struct per_cpu_offsets kernel_per_cpu_offsets(void)
+static struct per_cpu_offsets find_per_cpu_offsets(const struct btf *btf)
 {
-	AUTO(btf_cleanup) struct btf *btf = btf__load_vmlinux_btf();
-	int id = btf ? btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC) : -1;
+	int id = btf__find_by_name_kind(btf, ".data..percpu", BTF_KIND_DATASEC);
 	if (id < 0)
 		return (struct per_cpu_offsets){ 0 };
 	const struct btf_type *section = btf__type_by_id(btf, id);
@@ -57,6 +56,18 @@ struct per_cpu_offsets kernel_per_cpu_offsets(void)
 	if (run_queue < 0 || network < 0)
 		return (struct per_cpu_offsets){ 0 };
 	return (struct per_cpu_offsets){ count - run_queue, network - run_queue };
+}
+
+struct kernel_types kernel_read_types(void)
+{
+	AUTO(btf_cleanup) struct btf *btf = btf__load_vmlinux_btf();
+	if (!btf)
+		return (struct kernel_types){ 0 };
+	return (struct kernel_types){
+		.per_cpu_offsets = find_per_cpu_offsets(btf),
+		.is_recent = btf__find_by_name_kind(btf, "btf_trace_csd_queue_cpu",
+						    BTF_KIND_TYPEDEF) > 0,
+	};
 }
 
 bool kernel_lets_samples_copy(const char *release, const char *version)

@@ -7,7 +7,12 @@
 #include "kernel-bridge/linux/bpf/records.h"
 
 // Zero where the kernel's BTF does not say.
-struct per_cpu_offsets kernel_per_cpu_offsets(void);
+struct kernel_types {
+	struct per_cpu_offsets per_cpu_offsets;
+	bool is_recent; // as in kernel.bpf.h
+};
+
+struct kernel_types kernel_read_types(void);
 
 // Whether the sampling interrupt may read user memory; on some kernels that can deadlock. The
 // arguments are those of uname().

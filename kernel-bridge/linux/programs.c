@@ -21,14 +21,15 @@ struct hook {
 
 // In the order of attaching: the end of a thing before its start, so that nothing is left open.
 static const struct hook hooks[] = {
-	{ "on_hotplug", WANT_TASKS, LOSS_TASKS }, { "on_task_exit", WANT_TASKS, LOSS_TASKS },
-	{ "on_exec", WANT_TASKS, LOSS_TASKS },	  { "on_rename", WANT_TASKS, LOSS_TASKS },
-	{ "on_move", WANT_TASKS, LOSS_TASKS },	  { "on_fork", WANT_TASKS, LOSS_TASKS },
+	{ "on_hotplug", WANT_TASKS, LOSS_TASKS },      { "on_task_exit", WANT_TASKS, LOSS_TASKS },
+	{ "on_exec", WANT_TASKS, LOSS_TASKS },	       { "on_rename", WANT_TASKS, LOSS_TASKS },
+	{ "on_move", WANT_TASKS, LOSS_TASKS },	       { "on_fork", WANT_TASKS, LOSS_TASKS },
 	{ "on_waking", WANT_SCHED, LOSS_KINDS }, // a miss costs only the waker's name
-	{ "on_wakeup", WANT_SCHED, LOSS_SCHED },  { "on_first_wakeup", WANT_SCHED, LOSS_SCHED },
-	{ "on_switch", WANT_SCHED, LOSS_SCHED },  { "on_io_complete", WANT_IO, LOSS_IO },
-	{ "on_io_requeue", WANT_IO, LOSS_IO },	  { "on_io_issue", WANT_IO, LOSS_IO },
-	{ "on_io_merge", WANT_IO, LOSS_IO },	  { "on_io_submit", WANT_IO, LOSS_IO },
+	{ "on_remote_call", WANT_SCHED, LOSS_KINDS },  { "on_wakeup", WANT_SCHED, LOSS_SCHED },
+	{ "on_first_wakeup", WANT_SCHED, LOSS_SCHED }, { "on_switch", WANT_SCHED, LOSS_SCHED },
+	{ "on_io_complete", WANT_IO, LOSS_IO },	       { "on_io_requeue", WANT_IO, LOSS_IO },
+	{ "on_io_issue", WANT_IO, LOSS_IO },	       { "on_io_merge", WANT_IO, LOSS_IO },
+	{ "on_io_submit", WANT_IO, LOSS_IO },
 };
 
 uint32_t wants_of_flags(uint32_t flags)
@@ -163,7 +164,11 @@ static int configure(struct programs *programs, const uint8_t *syscall_traits, s
 	bpf->rodata->ring_sizes[RING_EVENTS] = ring_size(2 * MIB, cpus);
 	bpf->rodata->ring_sizes[RING_STACKS] = ring_size(8 * MIB, cpus);
 	bpf->rodata->samples_can_copy = programs->samples_can_copy;
-	bpf->rodata->per_cpu_offsets = kernel_per_cpu_offsets();
+	struct kernel_types types = kernel_read_types();
+	bpf->rodata->per_cpu_offsets = types.per_cpu_offsets;
+	bpf->rodata->kernel_is_recent = types.is_recent;
+	bpf_program__set_autoload(
+		types.is_recent ? bpf->progs.on_waking : bpf->progs.on_remote_call, false);
 	bpf->rodata->daemon_pid_namespace = programs->pid_namespace = pid_namespace.st_ino;
 	memcpy(bpf->rodata->syscall_traits, syscall_traits, SYSCALL_LIMIT);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, cpus);
@@ -250,7 +255,7 @@ int programs_attach(struct programs *programs, uint32_t wants, struct error *err
 		const struct bpf_prog_skeleton *program = program_of(programs, hook);
 		if (!(wants & hook->wants)) {
 			bpf_link__destroy(TAKE_PTR(*program->link));
-		} else if (!*program->link) {
+		} else if (!*program->link && bpf_program__autoload(*program->prog)) {
 			*program->link = bpf_program__attach(*program->prog);
 			if (!*program->link)
 				return error_set(err, -EOPNOTSUPP, "cannot attach to %s: %s",

@@ -51,9 +51,7 @@ static __always_inline void store_release(__u64 *place, __u64 value)
 
 static __always_inline __u32 preempt_count(struct task_struct *task, const char *per_cpu_place)
 {
-	__u32 count = 0;
-	bpf_probe_read_kernel(&count, sizeof(count), per_cpu_place);
-	return count;
+	return read_word(per_cpu_place);
 }
 
 #else

@@ -24,6 +24,9 @@
 #define PF_LOCAL_THROTTLE 0x100000
 #define PF_KTHREAD 0x200000
 
+#define CSD_TYPE_MASK 0xf0
+#define CSD_TYPE_TTWU 0x30
+
 #define SIGNAL_GROUP_EXIT 0x4
 #define SOFTIRQ_SERVING 0x100
 #define HARDIRQ_OR_NMI 0xff0000
@@ -215,8 +218,16 @@ struct task_exec_state {
 	enum task_dumpable dumpable;
 };
 
+struct __call_single_node {
+	unsigned u_flags;
+};
+struct timespec64 {
+	__s64 tv_sec;
+};
+
 struct task_struct {
 	struct thread_info thread_info;
+	struct __call_single_node wake_entry;
 	unsigned __state, flags, policy;
 	void *stack;
 	int on_cpu, prio, normal_prio, exit_state, exit_code, pid, tgid;
@@ -284,3 +295,22 @@ struct bpf_iter__task {
 
 // An argument of a tracepoint.
 #define ARGUMENT(type, index) ((type)context[index])
+
+// Linux 6.5 or later: it has bpf_rdonly_cast() and the tracepoint csd_queue_cpu.
+const volatile bool kernel_is_recent = false;
+
+extern void *bpf_rdonly_cast(const void *pointer, __u32 type) __ksym __weak;
+
+// For the hot hooks. A cast makes it a plain load, where a helper costs three calls and returns,
+// each slowed by the defences against speculation. Any struct that begins with 64 bits will do.
+static __always_inline __u64 read_word(const void *address)
+{
+	if (kernel_is_recent) {
+		const struct timespec64 *word =
+			bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct timespec64));
+		return word->tv_sec;
+	}
+	__u64 word = 0;
+	bpf_probe_read_kernel(&word, sizeof(word), address);
+	return word;
+}

@@ -9,8 +9,8 @@
 
 const volatile struct per_cpu_offsets per_cpu_offsets = { 0 };
 
-// From sched_waking, which knows the waker, to sched_wakeup, which comes exactly once for a wait
-// but may run on another CPU. The woken task's id is in the high half.
+// sched_wakeup comes exactly once for a wait, but a waker can leave that to another CPU. It then
+// notes its name here, with the woken task's id in the high half.
 __u64 wakers[WAKER_SLOTS] = { 0 };
 
 // Returns the next free slot. Nothing sees it until publish_slot().
@@ -90,9 +90,9 @@ static __always_inline bool delivers_own_packet(struct task_struct *task, const 
 	       (BPF_CORE_READ(network, backlog.state) & NAPI_SCHEDULED);
 }
 
-static __always_inline __u32 current_waker(void)
+// `task` is the current one, which an interrupt may have borrowed.
+static __always_inline __u32 waker_of(struct task_struct *task)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	if (!task->pid)
 		return WAKER_INTERRUPT;
 	if (!per_cpu_offsets.softnet_data || !bpf_core_field_exists(task->se.cfs_rq))
@@ -100,8 +100,7 @@ static __always_inline __u32 current_waker(void)
 
 	// Kernels without KALLSYMS_ALL cannot name a per-CPU variable to BPF, but the run queue is
 	// one that a task leads to.
-	const char *run_queue = NULL;
-	bpf_core_read(&run_queue, sizeof(run_queue), &task->se.cfs_rq->rq);
+	const char *run_queue = (void *)read_word(&task->se.cfs_rq->rq);
 	__u32 count = preempt_count(task, run_queue + per_cpu_offsets.preempt_count);
 	if ((count & HARDIRQ_OR_NMI) ||
 	    ((count & SOFTIRQ_SERVING) && !delivers_own_packet(task, run_queue)))
@@ -109,13 +108,41 @@ static __always_inline __u32 current_waker(void)
 	return task->pid;
 }
 
+static __always_inline void note_waker(struct task_struct *task)
+{
+	if (wanted(task) & WANT_SCHED)
+		wakers[task->pid & (WAKER_SLOTS - 1)] =
+			(__u64)task->pid << 32 | waker_of(bpf_get_current_task_btf());
+}
+
+// On a recent kernel: only a wake-up that is sent to another CPU pays for a second hook.
+SEC("tp_btf/csd_queue_cpu")
+int on_remote_call(__u64 *context)
+{
+	const struct __call_single_node *call = ARGUMENT(void *, 3);
+	if (((__u32)read_word(&call->u_flags) & CSD_TYPE_MASK) != CSD_TYPE_TTWU)
+		return 0;
+	const char *task =
+		(const char *)call - bpf_core_field_offset(struct task_struct, wake_entry);
+	note_waker(bpf_rdonly_cast(task, bpf_core_type_id_kernel(struct task_struct)));
+	return 0;
+}
+
+// On any other.
 SEC("tp_btf/sched_waking")
 int on_waking(__u64 *context)
 {
-	struct task_struct *task = ARGUMENT(struct task_struct *, 0);
-	if (wanted(task) & WANT_SCHED)
-		wakers[task->pid & (WAKER_SLOTS - 1)] = (__u64)task->pid << 32 | current_waker();
+	note_waker(ARGUMENT(struct task_struct *, 0));
 	return 0;
+}
+
+static __always_inline __u32 take_waker(struct task_struct *task, struct task_struct *current)
+{
+	__u64 *note = &wakers[task->pid & (WAKER_SLOTS - 1)], noted = *note;
+	if (noted >> 32 != (__u32)task->pid)
+		return kernel_is_recent ? waker_of(current) : WAKER_UNKNOWN;
+	*note = 0;
+	return noted;
 }
 
 static __always_inline void send_wakeup(struct task_struct *task, __u32 waker)
@@ -138,10 +165,11 @@ int on_wakeup(__u64 *context)
 {
 	// A task that wakes itself was not waiting; and only then are interrupts enabled here.
 	struct task_struct *task = ARGUMENT(struct task_struct *, 0);
-	if (!(wanted(task) & WANT_SCHED) || task == bpf_get_current_task_btf())
+	if (!(wanted(task) & WANT_SCHED))
 		return 0;
-	__u64 noted = wakers[task->pid & (WAKER_SLOTS - 1)];
-	send_wakeup(task, noted >> 32 == (__u32)task->pid ? (__u32)noted : WAKER_UNKNOWN);
+	struct task_struct *current = bpf_get_current_task_btf();
+	if (task != current)
+		send_wakeup(task, take_waker(task, current));
 	return 0;
 }
 

@@ -103,15 +103,14 @@ static __always_inline __u64 file_key(struct task_struct *task, __u32 fd, __u32 
 				      bool on_disk, bool in_scan)
 {
 	struct fdtable *table = task->files->fdt;
-	struct file *file;
-	if (fd >= table->max_fds || bpf_probe_read_kernel(&file, sizeof(file), table->fd + fd) ||
-	    !file)
+	struct file *file = fd < table->max_fds ? (void *)read_word(table->fd + fd) : NULL;
+	if (!file)
 		return 0;
 
 	// Addresses come back at once, and on a disk so do inode numbers. All eventfds and their
 	// like share one inode, so the file's own address counts too.
-	struct inode *inode = BPF_CORE_READ(file, f_inode);
-	__u64 key = mix((__u64)file, BPF_CORE_READ(inode, i_ino) << 10 | syscall);
+	struct inode *inode = (void *)read_word(&file->f_inode);
+	__u64 key = mix((__u64)file, read_word(&inode->i_ino) << 10 | syscall);
 	if (on_disk)
 		key = mix(key, BPF_CORE_READ(inode, i_generation));
 
