@@ -71,7 +71,7 @@ void code_map_add_image(struct code_map *map, struct address_space *space,
 	if (jit_is_dump_path(path))
 		code_map_ask(map,
 			     (struct name_job){ NOTE_JIT_DUMP, .source = generator_of(map, space),
-						.address = detail->file });
+						.text = model_intern_string(map->model, path) });
 
 	bool generated = info->type == B_ADD_ON_IMAGE;
 	struct image image = {

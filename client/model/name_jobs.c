@@ -269,9 +269,7 @@ static void do_for_generator(struct name_worker *worker, const struct name_job *
 	if (!generator)
 		return;
 	if (job->kind == NOTE_JIT_DUMP) {
-		int fd = borrow(worker, (uint32_t)job->address, false);
-		if (fd >= 0)
-			jit_symbols_add_dump(generator->symbols, fd);
+		jit_symbols_add_dump(generator->symbols, job->text);
 		generator->polled_at = 0;
 	} else if (job->kind == NOTE_GENERATOR_ENDED) {
 		poll_generator(worker, generator, true, answers);

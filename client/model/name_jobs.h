@@ -10,7 +10,7 @@ enum name_job_kind {
 	NAME_IN_KERNEL, // `source` is the kernel's image
 	NAME_GENERATED, // `source` numbers the process, here and below
 	NOTE_GENERATOR,
-	NOTE_JIT_DUMP, // in the file numbered `address`
+	NOTE_JIT_DUMP, // at the path `text`
 	NOTE_GENERATOR_ENDED,
 	NOTE_KERNEL_SYMBOL, // of `distance` bytes, called `text`
 	NOTE_NEW_MODEL, // Earlier rows are gone.

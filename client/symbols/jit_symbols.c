@@ -19,7 +19,7 @@
 struct jit_symbols {
 	struct answer *answer;
 	struct jit_process process;
-	int tmp; // the process's /tmp
+	int root, tmp; // the process's
 	char map_name[32];
 	struct perf_map map;
 	struct stat map_status; // when it was last read
@@ -28,13 +28,11 @@ struct jit_symbols {
 	size_t dump_count;
 };
 
-static int open_tmp(const struct jit_process *process)
+static int open_root(const struct jit_process *process)
 {
-	AUTO_CLOSE int root = process_root_open(process->pid);
-	// A process that has already gone shared our /tmp, unless it was in a container.
-	if (root < 0 && process->inner_pid == process->pid)
-		root = process_root_open(0);
-	return process_directory_open(root, "/tmp");
+	int root = process_root_open(process->pid);
+	// A process that has already gone shared our root, unless it was in a container.
+	return root < 0 && process->inner_pid == process->pid ? process_root_open(0) : root;
 }
 
 struct jit_symbols *jit_symbols_create(struct symbolizer *symbolizer,
@@ -45,7 +43,8 @@ struct jit_symbols *jit_symbols_create(struct symbolizer *symbolizer,
 		return NULL;
 	jit->answer = symbolizer_answer(symbolizer);
 	jit->process = *process;
-	jit->tmp = open_tmp(process);
+	jit->root = open_root(process);
+	jit->tmp = process_directory_open(jit->root, "/tmp");
 	snprintf(jit->map_name, sizeof(jit->map_name), "perf-%d.map", process->inner_pid);
 	perf_map_init(&jit->map, -1);
 	return jit;
@@ -55,6 +54,7 @@ void jit_symbols_destroy(struct jit_symbols *jit)
 {
 	if (!jit)
 		return;
+	fd_cleanup(&jit->root);
 	fd_cleanup(&jit->tmp);
 	perf_map_deinit(&jit->map);
 	for (size_t i = 0; i < jit->dump_count; i++)
@@ -72,16 +72,19 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-void jit_symbols_add_dump(struct jit_symbols *jit, int fd)
+void jit_symbols_add_dump(struct jit_symbols *jit, const char *path)
 {
-	AUTO_CLOSE int owned_fd = fd;
+	const char *name = strrchr(path, '/') + 1;
+	AUTO_FREE char *folder = strndup(path, (size_t)(name - path));
+	AUTO_CLOSE int directory = folder ? process_directory_open(jit->root, folder) : -1;
+	AUTO_CLOSE int fd = process_owned_file_open(directory, name, jit->process.uid);
 	struct stat status, known;
 	if (fstat(fd, &status) < 0 || jit->dump_count == DUMPS_MAX)
 		return;
 	for (size_t i = 0; i < jit->dump_count; i++)
 		if (fstat(jit->dumps[i].fd, &known) == 0 && is_same_file(&status, &known))
 			return;
-	jitdump_init(&jit->dumps[jit->dump_count++], TAKE_FD(owned_fd));
+	jitdump_init(&jit->dumps[jit->dump_count++], TAKE_FD(fd));
 }
 
 // When a file was last written, on the clock of samples.

@@ -23,10 +23,10 @@ struct jit_symbols *jit_symbols_create(struct symbolizer *symbolizer,
 				       const struct jit_process *process);
 void jit_symbols_destroy(struct jit_symbols *jit); // Accepts NULL.
 
-// Whether an image's path is that of a jitdump file. Pass such an image's descriptor to
-// jit_symbols_add_dump(), which takes it over.
+// Whether an image's path is that of a jitdump file. Pass such a path to jit_symbols_add_dump(),
+// which opens it by the same rules as a perf map.
 bool jit_is_dump_path(const char *path);
-void jit_symbols_add_dump(struct jit_symbols *jit, int fd);
+void jit_symbols_add_dump(struct jit_symbols *jit, const char *path);
 
 // Reads what the files have gained. Returns whether there was anything.
 bool jit_symbols_poll(struct jit_symbols *jit);

@@ -179,11 +179,14 @@ static enum file_answer start_opening(struct capture *capture, struct alias *ali
 	return errand_start(&opening->errand, MERGE_AT_ONCE) == 0 ? FILE_OPENING : FILE_UNREADABLE;
 }
 
-static struct alias *find_alias(struct files *files, const struct mapping *mapping)
+static struct alias *find_alias(struct files *files, const struct process *process,
+				const struct mapping *mapping)
 {
+	// A process can change its vDSO, so a copy of that serves no other.
 	size_t path_size = strlen(mapping->path) + 1;
-	uint64_t key = XXH3_64bits_withSeed(mapping->path, path_size,
-					    id_mix(mapping->device, mapping->inode));
+	uint64_t key = XXH3_64bits_withSeed(
+		mapping->path, path_size,
+		id_mix(mapping->device, mapping->inode ?: id_mix(process->key, mapping->start)));
 	struct alias *alias = id_map_get(&files->aliases, key);
 	if (alias)
 		return alias->inode == mapping->inode && alias->device == mapping->device &&
@@ -203,7 +206,7 @@ static struct alias *find_alias(struct files *files, const struct mapping *mappi
 enum file_answer files_find(struct capture *capture, const struct process *process,
 			    const struct mapping *mapping, struct image_file **file_ret)
 {
-	struct alias *alias = find_alias(&capture->files, mapping);
+	struct alias *alias = find_alias(&capture->files, process, mapping);
 	if (!alias)
 		return FILE_UNREADABLE;
 	alias->used_at = capture->keeper.now;

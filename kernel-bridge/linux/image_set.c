@@ -100,9 +100,10 @@ static enum file_answer find_file(struct capture *capture, const struct process 
 				  const struct mapping *mapping, struct image_file **file_ret)
 {
 	*file_ret = NULL;
-	if (mapping->inode)
+	// We have no copy of the 32-bit vDSO.
+	if (mapping->inode || (is_vdso(mapping->path) && mapping->start <= UINT32_MAX))
 		return files_find(capture, process, mapping, file_ret);
-	if (!is_vdso(mapping->path) || mapping->start <= UINT32_MAX)
+	if (!is_vdso(mapping->path))
 		return FILE_NOT_ELF;
 	*file_ret = capture->files.vdso;
 	return FILE_FOUND;

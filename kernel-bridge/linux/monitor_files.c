@@ -18,6 +18,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/macros.h"
+#include "base/platform.h"
+
+#define VDSO_MAX_BYTES (4 * 4096)
 
 DEFINE_CLEANUP(directory_cleanup, DIR *, closedir)
 
@@ -126,8 +130,36 @@ static int open_under_root_of(pid_t tid, const struct mapped_file *mapping)
 	return fd >= 0 && has_changed_since(fd, mapping) ? -ENOENT : TAKE_FD(fd);
 }
 
+// Gives 0 if the process has none.
+static uint32_t vdso_address_32(pid_t tid)
+{
+	Elf32_auxv_t entries[64] = { 0 };
+	AUTO_CLOSE int fd = open_path(O_RDONLY, "/proc/%d/auxv", tid);
+	if (read(fd, entries, sizeof(entries) - sizeof(*entries)) < 0)
+		return 0;
+	const Elf32_auxv_t *entry = entries;
+	while (entry->a_type != AT_NULL && entry->a_type != AT_SYSINFO_EHDR)
+		entry++;
+	return entry->a_un.a_val;
+}
+
+static int copy_vdso(pid_t tid, const struct mapped_file *mapping)
+{
+	char image[VDSO_MAX_BYTES];
+	AUTO_CLOSE int memory = open_path(O_RDONLY, "/proc/%d/mem", tid);
+	ssize_t size = pread(memory, image, MIN(mapping->end - mapping->start, sizeof(image)),
+			     (off_t)mapping->start);
+	// The engine names the address, and must not be able to read just any memory.
+	if (size < SELFMAG || memcmp(image, ELFMAG, SELFMAG) != 0 ||
+	    mapping->start != vdso_address_32(tid))
+		return -ENOENT;
+	return platform_sealed_copy("vdso", image, (size_t)size);
+}
+
 int open_mapped_file(pid_t tid, const struct mapped_file *mapping)
 {
+	if (!mapping->inode)
+		return copy_vdso(tid, mapping);
 	AUTO_CLOSE int place = find_in_map_files(tid, mapping);
 	if (place >= 0 && (is_mapped_inode(place, mapping) || is_copied_up(place, mapping)))
 		return open_elf(place);

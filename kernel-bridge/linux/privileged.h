@@ -9,7 +9,8 @@ enum privileged_operation {
 	OPEN_SAMPLER, // a disabled CPU timer on `cpu`, with `period_ns`
 	OPEN_MAPPING_EVENTS, // perf's records of mappings, execs and kernel symbols on `cpu`
 	OPEN_MAPS, // /proc/`tid`/maps
-	OPEN_MAPPED_FILE, // the ELF file behind `mapping`; -ENOEXEC if it is another kind
+	OPEN_MAPPED_FILE, // the ELF file or 32-bit vDSO behind `mapping`; -ENOEXEC if it is another
+			  // kind
 	REOPEN_FILE, // the engine's ELF file `fd` afresh, with the rights of `uid` and `gid`
 	OPEN_KERNEL_SYMBOLS,
 };

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import wire
-from harness.machine import output_of
+from harness.machine import output_of, wait_until
 from harness.stacks import SAMPLES_ONLY, assert_callers, holding, sample, user_stacks
 from harness.workloads import build
 
@@ -61,7 +61,7 @@ def test_a_binary_rebuilt_after_recording_keeps_the_recorded_names(profctl, tmp_
 
 
 def test_a_file_overwritten_between_two_runs_gives_each_its_own_names(profctl, tmp_path):
-    script = 'for plugin; do cat "$plugin" > lib.so; "$0" open ./lib.so run; done'
+    script = 'for plugin; do cat "$plugin" > lib.so; "$0" open ./lib.so run; sleep 1; done'
     stacks = sample(profctl, "sh", "-c", script, host(), plugin("first"), plugin("other"))
     assert_callers(stacks, "first", RUN)
     assert_callers(stacks, "other", RUN)
@@ -98,7 +98,8 @@ def test_an_unloaded_library_is_removed_within_a_second(daemon, spawn):
     process = spawn(host(), "open", plugin("first"), "wait", "close", "wait")
     process.read_line()
     stream = daemon.subscribe(wire.TEAMS | wire.IMAGES, pids=[process.pid])
-    image = stream.wait_for("image_added", name=str(plugin("first")))
+    [image] = wait_until(lambda: [event.info for event in stream.of("image_added")
+                                  if event.info.name == str(plugin("first"))])
     process.send_line()
     process.read_line()
     # The promise is a second; the rest is for a busy machine.

@@ -14,7 +14,7 @@ from harness.workloads import SOURCES, build
 CONTAINED = ["unshare", "--mount", "--pid", "--fork", "sh", "-c",
              'mount -t tmpfs none /tmp && "$@"', "contained"]
 ENTER = r"_start;(?:[^;]+;)+main;enter_jit"
-MAP_LAG_NS = 200_000_000
+LAG_NS = 200_000_000
 
 
 @pytest.mark.parametrize("kind, prefix", [("map", []), ("map", CONTAINED), ("jitdump", [])],
@@ -25,9 +25,8 @@ def test_each_sample_has_the_name_in_force_at_its_time(profctl, kind, prefix):
     pid, _, replaced = map(int, recording.stdout.split())
     if not prefix:
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
-    lag = MAP_LAG_NS if kind == "map" else 10**6
     before = user_stacks(recording, f"time < {replaced}")
-    after = user_stacks(recording, f"time > {replaced + lag}")
+    after = user_stacks(recording, f"time > {replaced + LAG_NS}")
     assert_callers(before, "called_from_jit", f"{ENTER};first")
     assert_callers(after, "called_from_jit", f"{ENTER};second", at_least=10)
     assert_callers(before, "first", ENTER)

@@ -51,8 +51,8 @@ def test_attaching_to_many_threads_announces_each_thread_and_image_once(daemon, 
     with open(f"/proc/{process.pid}/maps") as maps:
         code = [fields[5] for fields in map(str.split, maps)
                 if "x" in fields[1] and fields[5] != "[vsyscall]"]
-    assert sorted(event.name for event in stream.of("image_added", team=process.pid)) == \
-        sorted(code)
+    assert sorted(code) == sorted(event.info.name
+                                  for event in stream.of("image_added", team=process.pid))
 
 
 def in_pid_namespace(profctl, script, *arguments):

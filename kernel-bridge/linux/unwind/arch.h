@@ -110,6 +110,9 @@ bool arch_is_in_clone(struct code code, size_t at);
 // Whether `at` is in, or just past, the instructions that return from a signal handler.
 bool arch_is_in_sigreturn(struct code code, size_t at);
 
+// Whether the code is V8's built-in functions, which keep frame pointers like its generated code.
+bool arch_is_v8(struct code code);
+
 // Restores the registers that the kernel saved for a signal handler.
 void arch_signal_rule(struct frame_rule *rule_ret);
 // Leaves a Go function whose stack pointer has moved `frame_size` bytes since its entry.

@@ -123,6 +123,14 @@ bool arch_is_in_sigreturn(struct code code, size_t at)
 	return word_at(code, start) == MOV_X8(139) && word_at(code, start + 4) == SVC;
 }
 
+bool arch_is_v8(struct code code)
+{
+	// stp x29, x30, [sp, #-16]!; mov x29, sp; stp x1, x27, [sp, #-16]!: the function and
+	// context
+	static const uint32_t prologue[] = { 0xa9bf7bfd, 0x910003fd, 0xa9bf6fe1 };
+	return memmem(code.bytes, code.size, prologue, sizeof(prologue));
+}
+
 void arch_signal_rule(struct frame_rule *rule_ret)
 {
 	// The kernel saves x0 to x30, sp and pc in the order of their DWARF numbers.

@@ -219,6 +219,14 @@ bool arch_is_in_sigreturn(struct code code, size_t at)
 	       MATCHES(code, at, shorter) || MATCHES(code, at - 5, shorter);
 }
 
+bool arch_is_v8(struct code code)
+{
+	// push %rbp; mov %rsp,%rbp; push %rsi; push %rdi; push %rax: the context, function and
+	// count
+	static const char prologue[] = "\x55\x48\x89\xe5\x56\x57\x50";
+	return !code.is_32_bit && memmem(code.bytes, code.size, prologue, sizeof(prologue) - 1);
+}
+
 void arch_signal_rule(struct frame_rule *rule_ret)
 {
 	static const uint8_t saved_as[] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,

@@ -1,8 +1,10 @@
 #include "kernel-bridge/linux/unwind/bare_code.h"
 
 #include "base/macros.h"
+#include "kernel-bridge/linux/unwind/arch.h"
 
 #define CODE_MAX_BYTES (32 * MIB)
+#define V8_MIN_BYTES (256 * KIB)
 #define RUNS_MAX (64 * KIB)
 #define FUNCTION_ALIGNMENT 16
 #define SMALL_SEGMENT_BYTES (64 * KIB)
@@ -20,8 +22,10 @@ static void keep(struct bare_code *code, struct elf_file *file, const struct elf
 	code->size += size; // also if the read fails, to bound the time spent
 	struct bytes bytes =
 		elf_file_read_stored(file, segment->offset + (start - segment->address), size);
+	struct code instructions = { bytes.data, bytes.size, start, !file->layout.is_64_bit };
+	bool is_v8 = bytes.size > V8_MIN_BYTES && arch_is_v8(instructions);
 	if (bytes.size)
-		code->runs.items[code->runs.count++] = (struct bare_run){ start, bytes };
+		code->runs.items[code->runs.count++] = (struct bare_run){ start, bytes, is_v8 };
 }
 
 // Some linkers put read-only data in the executable segment. Its sections tell the two apart.

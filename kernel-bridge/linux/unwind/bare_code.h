@@ -9,6 +9,7 @@
 struct bare_run {
 	uint64_t address;
 	struct bytes bytes;
+	bool is_v8;
 };
 
 // A zeroed one is empty.

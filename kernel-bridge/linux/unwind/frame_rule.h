@@ -49,6 +49,7 @@ enum {
 	FRAME_INFERRED = 0x4, // no table vouches for the rule
 	FRAME_CLOBBERS =
 		0x8, // of the registers that it does not restore, only the frame pointer survives
+	FRAME_TENTATIVE = 0x10, // if it does not lead to code, the frame pointer is right
 };
 
 struct frame_rule {

@@ -51,6 +51,7 @@ enum evidence {
 struct search {
 	struct code code;
 	int32_t word, call_size; // in bytes; the second is what a call pushes
+	bool is_generated; // and so may return by any means
 	size_t goal; // an instruction, or SIZE_MAX for the way out
 	size_t calls_max, instructions_left;
 	struct path paths[PATHS_MAX];
@@ -129,8 +130,10 @@ static void offer(struct search *search, enum evidence evidence, struct value_ru
 		return;
 	bool usable = cfa.kind == VALUE_REGISTER && return_address.kind != VALUE_UNDEFINED &&
 		      (cfa.base != ARCH_SP || cfa.offset >= search->call_size);
-	// A frame still to be built rules out the frame pointer, even if nothing else is learnt.
-	if (!usable && evidence != FRAME_RECORD)
+	// A frame still to be built rules out the frame pointer, even if nothing else is learnt. So
+	// does a return from generated code that takes no frame down.
+	if (!usable && evidence != FRAME_RECORD &&
+	    !(search->is_generated && evidence == RETURN && is_initial(fp, ROLE_FP)))
 		return;
 	struct frame_rule *rule = search->rule;
 	search->evidence = evidence;
@@ -183,7 +186,7 @@ static void apply(struct search *search, struct path *path, struct effect effect
 	// A function that aligns its stack first has a frame record with a mere copy of its return
 	// address, and gets its stack pointer back from a register that is not followed here.
 	if (effect.value == ROLE_SP && address.kind != VALUE_REGISTER && path->has_restored_fp &&
-	    search->evidence == FRAME_RECORD) {
+	    search->evidence == FRAME_RECORD && !search->is_generated) {
 		search->evidence = RETURN;
 		search->rule->kind = FRAME_UNKNOWN;
 	}
@@ -349,6 +352,7 @@ static void search_init(struct search *search, struct code code, size_t calls_ma
 	search->code = code;
 	search->word = code_word_size(code);
 	search->call_size = ARCH_CALL_PUSHES * search->word;
+	search->is_generated = false;
 	search->goal = SIZE_MAX;
 	search->calls_max = calls_max;
 	search->evidence = NO_EVIDENCE;
@@ -392,12 +396,44 @@ void infer_rule(const struct inference_request *request, size_t *work, struct fr
 		rule_ret->kind = FRAME_CLONE;
 }
 
-void infer_generated_rule(struct code code, size_t at, size_t *work, struct frame_rule *rule_ret)
+// For code without a frame that goes on to move its return address. Until then, that is on top;
+// from then on, what is on top is no address of code, and the stack ends there.
+static void assume_just_called(struct search *search)
+{
+	struct path path = path_from(0);
+	search->evidence = NO_EVIDENCE;
+	offer_exit(search, &path, RETURN);
+}
+
+static void infer_or_trust_frame_pointer(struct code code, struct path path, size_t instructions,
+					 enum evidence enough, size_t *work,
+					 struct frame_rule *rule_ret)
 {
 	struct search search;
-	search_init(&search, code, 0, rule_ret);
-	struct path path = path_from(at);
-	explore(&search, &path, GENERATED_INSTRUCTIONS_MAX, work);
-	if (search.evidence < FRAME_RECORD)
+	search_init(&search, code, path.calls, rule_ret);
+	search.is_generated = true;
+	explore(&search, &path, instructions, work);
+	if (search.evidence < enough)
 		*rule_ret = frame_pointer_rule;
+	else if (search.evidence == TAIL_JUMP)
+		rule_ret->flags |= FRAME_TENTATIVE;
+	else if (rule_ret->kind == FRAME_UNKNOWN && !search.calls_max)
+		assume_just_called(&search);
+}
+
+void infer_v8_rule(const struct inference_request *request, size_t *work,
+		   struct frame_rule *rule_ret)
+{
+	struct path path = path_from(request->at);
+	if (request->after_call)
+		path.calls++;
+	infer_or_trust_frame_pointer(request->code, path, INSTRUCTIONS_MAX,
+				     request->after_call ? FRAME_RECORD : TAIL_JUMP, work,
+				     rule_ret);
+}
+
+void infer_generated_rule(struct code code, size_t at, size_t *work, struct frame_rule *rule_ret)
+{
+	infer_or_trust_frame_pointer(code, path_from(at), GENERATED_INSTRUCTIONS_MAX, FRAME_RECORD,
+				     work, rule_ret);
 }

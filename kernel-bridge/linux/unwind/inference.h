@@ -12,8 +12,12 @@ struct inference_request {
 	size_t entry; // of the program's entry point, or SIZE_MAX
 };
 
-// For a file's code. Gives FRAME_UNKNOWN when in doubt. Both add their effort to *work.
+// For a file's code. Gives FRAME_UNKNOWN when in doubt. All add their effort to *work.
 void infer_rule(const struct inference_request *request, size_t *work, struct frame_rule *rule_ret);
+
+// For V8's built-in functions, many of which have no frame, and end in a jump.
+void infer_v8_rule(const struct inference_request *request, size_t *work,
+		   struct frame_rule *rule_ret);
 
 // For the few bytes around a sample in generated code, which is taken to keep frame pointers
 // unless they show that it has not yet, or no longer has, a frame.

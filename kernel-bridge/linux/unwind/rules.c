@@ -1,7 +1,5 @@
 #include "kernel-bridge/linux/unwind/rules.h"
 
-#include <fcntl.h>
-
 #include "base/go_elf.h"
 #include "base/id_map.h"
 #include "base/macros.h"
@@ -11,7 +9,7 @@
 #include "kernel-bridge/linux/unwind/inference.h"
 
 #define CACHED_RULES_MAX (64 * KIB)
-#define DEBUG_DIRECTORY "/usr/lib/debug/.build-id"
+#define HOTSPOT_NAMES_MAX_BYTES (256 * KIB)
 
 struct unwind_rules {
 	struct id_map cache; // to struct frame_rule, cut to its size
@@ -20,24 +18,8 @@ struct unwind_rules {
 	struct cfi_table tables[CFI_KINDS];
 	struct go_table go;
 	struct bare_code bare_code;
+	bool is_hotspot;
 };
-
-// Only root can write there, and the name is all hexadecimal, so the file under study cannot
-// steer this to a path of its choice.
-static void load_from_debug_file(struct unwind_rules *rules)
-{
-	const struct elf_layout *layout = &rules->layout;
-	char id[2 * ELF_BUILD_ID_MAX + 1], path[sizeof(DEBUG_DIRECTORY) + sizeof(id) + 16];
-	if (layout->build_id_size < 2)
-		return;
-	for (size_t i = 0; i < layout->build_id_size; i++)
-		snprintf(id + 2 * i, 3, "%02x", layout->build_id[i]);
-	snprintf(path, sizeof(path), DEBUG_DIRECTORY "/%.2s/%s.debug", id, id + 2);
-	AUTO(elf_file_cleanup)
-	struct elf_file *file = elf_file_open(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-	if (file)
-		cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
-}
 
 static void load_tables(struct unwind_rules *rules, struct elf_file *file)
 {
@@ -45,11 +27,8 @@ static void load_tables(struct unwind_rules *rules, struct elf_file *file)
 	if (file->layout.is_64_bit)
 		go_elf_load(&rules->go, file);
 	// Go's .debug_frame says less than its own table, and is wrong where stacks change.
-	if (rules->go.version != GO_NONE)
-		return;
-	cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
-	if (!rules->tables[CFI_DEBUG_FRAME].functions.ranges.count)
-		load_from_debug_file(rules);
+	if (rules->go.version == GO_NONE)
+		cfi_table_load(&rules->tables[CFI_DEBUG_FRAME], file, CFI_DEBUG_FRAME);
 }
 
 static void load_bare_code(struct unwind_rules *rules, struct elf_file *file)
@@ -64,6 +43,21 @@ static void load_bare_code(struct unwind_rules *rules, struct elf_file *file)
 	bare_code_load(&rules->bare_code, file, &described);
 }
 
+static bool is_hotspot(struct elf_file *file)
+{
+	static const char export[] = "gHotSpotVMStructs";
+	const struct elf_section *section = elf_file_section(file, ".dynstr");
+	if (!section || section->size > HOTSPOT_NAMES_MAX_BYTES)
+		return false;
+	AUTO(bytes_free) struct bytes names = elf_file_read(file, section);
+	return names.size && memmem(names.data, names.size, export, sizeof(export));
+}
+
+bool unwind_rules_are_hotspots(const struct unwind_rules *rules)
+{
+	return rules->is_hotspot;
+}
+
 struct unwind_rules *unwind_rules_load(int fd)
 {
 	AUTO(elf_file_cleanup) struct elf_file *file = elf_file_borrow(fd);
@@ -76,6 +70,7 @@ struct unwind_rules *unwind_rules_load(int fd)
 		return rules;
 	load_tables(rules, file);
 	load_bare_code(rules, file);
+	rules->is_hotspot = is_hotspot(file);
 	return rules;
 }
 
@@ -135,7 +130,7 @@ static void make_rule(struct unwind_rules *rules, uint64_t offset, bool after_ca
 						     .at = next - run->address,
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
-		infer_rule(&request, work, rule_ret);
+		(run->is_v8 ? infer_v8_rule : infer_rule)(&request, work, rule_ret);
 	} else if (after_call && range_table_find(&rules->tables[CFI_EH_FRAME].functions, next)) {
 		// A function's start, with only padding before it: makecontext() put it there as
 		// the return address of a fibre's first function.

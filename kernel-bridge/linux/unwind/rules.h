@@ -8,3 +8,6 @@
 // the next call. Adds the effort of a cache miss to *work.
 const struct frame_rule *unwind_rules_find(struct unwind_rules *rules, uint64_t offset,
 					   bool after_call, size_t *work);
+
+// Whether the file is the JVM's library.
+bool unwind_rules_are_hotspots(const struct unwind_rules *rules);

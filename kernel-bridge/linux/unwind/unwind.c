@@ -17,6 +17,7 @@ struct walk {
 	struct unwind_code code; // that holds it
 	size_t count;
 	size_t certain_count; // the frames after these rest on inferred rules alone
+	size_t doubted_count; // if not 0, callers may be missing after this many frames
 	size_t work;
 	struct stack_go_thread go; // as it was when the frame was the leaf
 	struct frame_rule generated_rule;
@@ -174,6 +175,38 @@ static bool leave(struct walk *walk, const struct frame_rule *rule)
 	return leave_by_rule(walk, rule);
 }
 
+static bool leave_tentatively(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame before = walk->frame;
+	if (leave(walk, rule) && find_code(walk))
+		return true;
+	walk->frame = before;
+	return leave(walk, &frame_pointer_rule);
+}
+
+static bool is_generated(const struct walk *walk, uint64_t address)
+{
+	struct unwind_code code;
+	walk->request->find_code(walk->request->context, address, &code);
+	return code.kind == UNWIND_GENERATED;
+}
+
+// Unless told otherwise, HotSpot's compiled code saves the frame pointer and leaves it as it is, so
+// that it points past any number of callers. The outermost of them has then saved that very value.
+static bool skips_frames(struct walk *walk)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t fp, saved_fp, return_address;
+	if (!frame_register(frame, ARCH_FP, &fp))
+		return false;
+	for (uint64_t at = ALIGN_UP(frame->registers[ARCH_SP], 16);
+	     at < fp && frame_read(frame, at, &saved_fp); at += 16)
+		if (saved_fp == fp && frame_read(frame, at + 8, &return_address) &&
+		    is_generated(walk, return_address))
+			return true;
+	return false;
+}
+
 static enum profilerd_stack_end walk_frames(struct walk *walk)
 {
 	if (!find_code(walk))
@@ -182,7 +215,15 @@ static enum profilerd_stack_end walk_frames(struct walk *walk)
 		const struct frame_rule *rule = find_rule(walk);
 		if (!rule)
 			return PROFILERD_STACK_NO_FILE;
-		if (!leave(walk, rule) || !find_code(walk))
+		if (walk->code.kind == UNWIND_GENERATED) {
+			if (!walk->doubted_count && rule->cfa.base == ARCH_FP && skips_frames(walk))
+				walk->doubted_count = walk->count;
+		} else if (walk->doubted_count && unwind_rules_are_hotspots(walk->code.rules)) {
+			walk->count = walk->doubted_count;
+			return PROFILERD_STACK_NO_RULES;
+		}
+		if (!(rule->flags & FRAME_TENTATIVE ? leave_tentatively : leave)(walk, rule) ||
+		    !find_code(walk))
 			return walk->frame.failure;
 		if (walk->count == walk->request->max_frames)
 			return PROFILERD_STACK_TOO_DEEP;

@@ -145,7 +145,7 @@ static struct unwind_result unwind(const struct user_regs_struct *now, uint64_t 
 						      .max_frames = FRAMES_MAX });
 }
 
-// The callers of the function with the breakpoint are taken on trust, and it must never return.
+// The callers of the function with the breakpoint are taken on trust.
 static void run_to_trap(int *status_ret)
 {
 	ptrace(PTRACE_CONT, child, NULL, NULL);
@@ -188,6 +188,8 @@ static uint64_t word_at_sp(const struct user_regs_struct *now)
 static void follow_step(const struct user_regs_struct *before, const struct user_regs_struct *now,
 			bool took_signal)
 {
+	if (depth && calls[depth - 1].slot == UINT64_MAX && now->rip == calls[depth - 1].frame)
+		depth--;
 	// Some functions pop their return address, and push it again later: vfork(), for one.
 	bool has_jumped = now->rip - before->rip > 15;
 	while (depth && now->rsp > calls[depth - 1].slot &&
