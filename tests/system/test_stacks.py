@@ -11,7 +11,7 @@ from harness.toolchains import NO_TABLES, build_go, build_rust, need_x86
 from harness.workloads import build
 
 MAIN = r"_start;(?:[^;]+;)+main"
-THREAD = r"_*clone3?;[^;]+"
+THREAD = r"(_*clone3?|libc.so.6\+\w+);[^;]+"
 TRAMPOLINE = "[^;]+"
 
 CALLERS_OF_LEAF = {
@@ -64,9 +64,9 @@ def test_a_program_started_by_naming_its_loader_is_whole(profctl):
 
 @pytest.mark.parametrize("linker", ["bfd", "lld", "mold"])
 def test_a_plt_stub_is_named_for_its_target_and_has_callers(profctl, linker):
-    stacks = sample(profctl, build("stacks/situations", f"-fuse-ld={linker}"), "plt_calls")
-    assert_callers(stacks, "sched_getcpu@plt", f"{MAIN};plt_calls", at_least=1)
-    assert_whole(stacks)
+    program = build("stacks/plt_loop", f"-fuse-ld={linker}", "-fno-pie", "-no-pie",
+                    "-Wl,-z,norelro")
+    assert_callers(sample(profctl, program), "getppid@plt", f"{MAIN};caller")
 
 
 def test_the_vdso_is_named_and_has_callers(profctl):

@@ -218,13 +218,6 @@ NOINLINE void at_exit(void)
 	atexit(exit_handler);
 }
 
-NOINLINE void plt_calls(void)
-{
-	FOR_CPU_MS(3 * SPIN_MS)
-	for (int i = 0; i < 100000; i++)
-		sink = sched_getcpu();
-}
-
 NOINLINE void vdso_calls(void)
 {
 	struct timespec now;
@@ -256,7 +249,7 @@ int main(int argc, char **argv)
 			   SITUATION(cloned),
 			   SITUATION(fibre),
 			   SITUATION(at_exit),
-			   SITUATION(plt_calls),
+
 			   SITUATION(vdso_calls),
 			   { 0 } };
 	for (int i = 1; i < argc; i++) {
