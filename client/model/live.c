@@ -247,6 +247,12 @@ int live_read(struct live *live, int timeout_ms, struct event_batch *batch_ret, 
 	return check_memory(live, err) ?: 1;
 }
 
+// Any request makes the daemon answer a waiting one first.
+void live_hurry(struct live *live)
+{
+	live_daemon_cpu_ns(live);
+}
+
 int live_stop(struct live *live, struct error *err)
 {
 	live->asked = true;

@@ -36,6 +36,9 @@ bool live_has_batch(const struct live *live); // Then there is no need to wait f
 // Returns -ECONNRESET if the daemon went away.
 int live_read(struct live *live, int timeout_ms, struct event_batch *batch_ret, struct error *err);
 
+// Has the daemon send what it has now, without waiting for its latency.
+void live_hurry(struct live *live);
+
 // Ends the capture. Go on reading until live_read() returns 0.
 int live_stop(struct live *live, struct error *err);
 

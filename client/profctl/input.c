@@ -1,13 +1,17 @@
 #include "client/profctl/input.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "client/profctl/daemon_link.h"
 #include "client/store/output_file.h"
 #include "client/text/terminal.h"
 
 #define THREADS_LISTED 8
+#define CATCH_UP_NS (2 * NS_PER_S)
+#define CATCH_UP_POLL_MS 40
 
 // A file of that name wins over a running recording. The caller frees the path.
 static int find_path(const struct invocation *invocation, const char *name, char **path_ret,
@@ -32,6 +36,22 @@ static int find_path(const struct invocation *invocation, const char *name, char
 				 "  name a recording, or make one: profctl record -- COMMAND");
 	}
 	return (*path_ret = strdup(path)) ? 0 : error_no_memory(err);
+}
+
+// A recorder commits about once a second, and whoever asks expects to see what just happened.
+static int open_up_to_now(const char *path, struct recording **recording_ret, struct error *err)
+{
+	int64_t asked_at = clock_read_ns(CLOCK_REALTIME), deadline = clock_now_ns() + CATCH_UP_NS;
+	for (;; poll(NULL, 0, CATCH_UP_POLL_MS)) {
+		recording_close(TAKE_PTR(*recording_ret));
+		int result = recording_open(path, recording_ret, err);
+		if ((result < 0 && result != -ENODATA) || clock_now_ns() > deadline)
+			return result;
+		const struct model *model = result < 0 ? NULL : recording_model(*recording_ret);
+		if (model && (model->info.finished ||
+			      model_wall_time(model, model->info.end_time) >= asked_at))
+			return 0;
+	}
 }
 
 static int check_threads(const struct recording *recording, const struct selection *selection,
@@ -85,7 +105,9 @@ int input_open(const struct invocation *invocation, const char *name,
 		return result;
 	bool is_running = output_file_is_claimed(path);
 	AUTO(recording_cleanup) struct recording *recording = NULL;
-	if ((result = recording_open(path, &recording, err)) < 0)
+	result = is_running && !invocation->until ? open_up_to_now(path, &recording, err)
+						  : recording_open(path, &recording, err);
+	if (result < 0)
 		return result;
 
 	struct selection selection = {

@@ -62,6 +62,8 @@ static int follow_stream(struct run *run, struct error *err)
 {
 	struct live *live = capture_live(run->capture);
 	recorder_prepare_stream(run->recorder, live);
+	if (!run->announced)
+		live_hurry(live);
 	struct event_batch batch;
 	int result;
 	while ((result = capture_read(run->capture, run->announced ? TICK_MS : 1, &batch, err)) >

@@ -21,7 +21,7 @@ struct recorder {
 	struct recording_writer *writer;
 	struct triggers *triggers; // or NULL
 	bool in_stream;
-	int64_t stream_start, segment_start, committed_at;
+	int64_t stream_start, segment_start, committed_at, committed_until;
 	size_t segment_first_rows, segment_first_teams, losses_counted;
 	int64_t cpu_ns; // that the daemons of ended streams used
 	struct recorder_progress progress;
@@ -155,11 +155,13 @@ int recorder_add(struct recorder *recorder, struct live *live, const struct even
 	int64_t now = clock_now_ns();
 	if (fullness >= 2 || (fullness >= 1 && live_can_renew(live)))
 		result = begin_next_segment(recorder, live, err);
-	else if (now - recorder->committed_at >= COMMIT_NS)
+	else if (batch->time > recorder->committed_until &&
+		 now - recorder->committed_at >= COMMIT_NS)
 		result = recording_writer_flush(recorder->writer, err);
 	else
 		return 0;
 	recorder->committed_at = now;
+	recorder->committed_until = batch->time;
 	return result;
 }
 

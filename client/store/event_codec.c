@@ -4,19 +4,28 @@
 enum {
 	TAG_TYPE = 0x3,
 	TAG_KIND_SHIFT = 2,
-	TAG_GUESS_SHIFT = 2, // two bits: the right guess at the thread, or 0
+
+	TAG_THREAD = 0xc, // one of the next three, or 0 if the thread is stored
+	TAG_FIRST_GUESS = 0x4,
+	TAG_SECOND_GUESS = 0x8,
+	TAG_NEAR_THREAD = 0xc,
 	TAG_HAS_CPU = 0x10,
 	TAG_HAS_PARTNER = 0x20,
 	TAG_HAS_DETAIL = 0x40,
 };
 
+// Like intervals share columns: those between two given types of move on one CPU, and all the
+// others.
+#define TIME_CONTEXTS 10
+
 enum {
 	COLUMN_TAG,
-	// For each move type, the low byte of the time since the event before, and the rest.
-	COLUMN_TIME_LOW,
-	COLUMN_TIME_HIGH = COLUMN_TIME_LOW + 4,
-	COLUMN_CPU = COLUMN_TIME_HIGH + 4,
+	COLUMN_TIME_LOW, // a byte
+	COLUMN_TIME_HIGH = COLUMN_TIME_LOW + TIME_CONTEXTS,
+	COLUMN_CPU = COLUMN_TIME_HIGH + TIME_CONTEXTS,
 	COLUMN_THREAD,
+	COLUMN_WOKEN_NEARNESS,
+	COLUMN_QUEUE_NEARNESS,
 	COLUMN_PARTNER,
 	COLUMN_DETAIL_ID,
 	COLUMN_DETAIL_REST,
@@ -62,17 +71,17 @@ static const struct layout {
 	size_t detail_column;
 	const struct stored_field *detail_fields;
 } layouts[EVENT_KIND_COUNT] = {
-	[EVENT_THREAD_STATE] = { 16, {
+	[EVENT_THREAD_STATE] = { 30, {
 		EVENT(state, PLAIN, .limit = B_THREAD_EXITING + 1), EVENT(found.since, AGE),
 		EVENT_ID(found.wait_object, WAIT_OBJECTS), EVENT_ID(found.stack, STACKS) } },
-	[EVENT_EXEC] = { 20, { STORED_ID(struct event, team, DELTA, TEAMS) } },
-	[EVENT_BLOCKED_STACK] = { 21, { EVENT_ID(sample.stack, STACKS), EVENT(sample.weight, PLAIN) } },
-	[EVENT_SAMPLE] = { 21, { EVENT_ID(sample.stack, STACKS), EVENT(sample.weight, PLAIN) } },
-	[EVENT_IO_BEGIN] = { .detail_column = 23, io_fields },
-	[EVENT_IO_END] = { .detail_column = 33, io_fields },
-	[EVENT_THREAD_SNAPSHOT] = { .detail_column = 43, thread_snapshot_fields },
-	[EVENT_TASK_SNAPSHOT] = { 61, { STORED_ID(struct event, task.team, DELTA, TEAMS) },
-				  62, task_snapshot_fields },
+	[EVENT_EXEC] = { 34, { STORED_ID(struct event, team, DELTA, TEAMS) } },
+	[EVENT_BLOCKED_STACK] = { 35, { EVENT_ID(sample.stack, STACKS), EVENT(sample.weight, PLAIN) } },
+	[EVENT_SAMPLE] = { 35, { EVENT_ID(sample.stack, STACKS), EVENT(sample.weight, PLAIN) } },
+	[EVENT_IO_BEGIN] = { .detail_column = 37, io_fields },
+	[EVENT_IO_END] = { .detail_column = 47, io_fields },
+	[EVENT_THREAD_SNAPSHOT] = { .detail_column = 57, thread_snapshot_fields },
+	[EVENT_TASK_SNAPSHOT] = { 75, { STORED_ID(struct event, task.team, DELTA, TEAMS) },
+				  76, task_snapshot_fields },
 };
 // clang-format on
 
@@ -91,27 +100,52 @@ static inline void put_byte(byte_buffer *column, unsigned byte)
 	column->items[column->count++] = (uint8_t)byte;
 }
 
+static inline size_t time_context(unsigned tag, const struct prediction *prediction)
+{
+	return tag & TAG_HAS_CPU ? 0 : 3 * prediction->type_index + (tag & TAG_TYPE);
+}
+
+static inline size_t nearness_column(const struct move *move)
+{
+	return move->type == MOVE_WAKEUP ? COLUMN_WOKEN_NEARNESS : COLUMN_QUEUE_NEARNESS;
+}
+
+static inline void put_elapsed(byte_buffer *columns, size_t context, uint64_t elapsed)
+{
+	put_byte(&columns[COLUMN_TIME_LOW + context], elapsed & 0xff);
+	buffer_put_number(&columns[COLUMN_TIME_HIGH + context], elapsed >> 8);
+}
+
+static inline unsigned encode_thread(byte_buffer *columns, struct prediction *prediction,
+				     const struct move *move)
+{
+	if (move->thread == first_guess(prediction, move))
+		return TAG_FIRST_GUESS;
+	if (move->thread == second_guess(prediction, move))
+		return TAG_SECOND_GUESS;
+	uint8_t nearness = nearness_of(prediction, move);
+	if (move->thread == near_thread(prediction, move, nearness)) {
+		put_byte(&columns[nearness_column(move)], nearness);
+		return TAG_NEAR_THREAD;
+	}
+	buffer_put_number(&columns[COLUMN_THREAD], move->thread);
+	return 0;
+}
+
 static inline unsigned encode_move(byte_buffer *columns, struct prediction *prediction,
-				   struct move move)
+				   struct move move, uint64_t elapsed)
 {
 	unsigned tag = move.type;
 	if (move.cpu != prediction->cpu) {
 		tag |= TAG_HAS_CPU;
 		buffer_put_number(&columns[COLUMN_CPU], move.cpu ^ prediction->other_cpu);
 	}
+	put_elapsed(columns, time_context(tag, prediction), elapsed);
 	if (move.partner != habits_of_cpu(prediction, move.cpu)->running) {
 		tag |= TAG_HAS_PARTNER;
 		buffer_put_number(&columns[COLUMN_PARTNER], move.partner);
 	}
-	if (move.thread == guess_thread(prediction, &move, 1))
-		tag |= 1 << TAG_GUESS_SHIFT;
-	else if (move.thread == guess_thread(prediction, &move, 2))
-		tag |= 2 << TAG_GUESS_SHIFT;
-	else if (move.thread == guess_thread(prediction, &move, 3))
-		tag |= 3 << TAG_GUESS_SHIFT;
-	else
-		buffer_put_number(&columns[COLUMN_THREAD],
-				  zigzag((uint64_t)move.thread - move.partner));
+	tag |= encode_thread(columns, prediction, &move);
 
 	uint64_t *detail = guess_detail(prediction, &move);
 	if (move.detail != *detail) {
@@ -124,9 +158,11 @@ static inline unsigned encode_move(byte_buffer *columns, struct prediction *pred
 	return tag;
 }
 
-static unsigned encode_other(struct column_writer *columns, const struct event *event)
+static unsigned encode_other(struct column_writer *columns, const struct event *event,
+			     uint64_t elapsed)
 {
 	const struct layout *layout = &layouts[event->kind];
+	put_elapsed(columns->columns, 0, elapsed);
 	column_put_number(columns, COLUMN_OTHER_THREAD,
 			  zigzag(event->thread - columns->previous[COLUMN_OTHER_THREAD]));
 	columns->previous[COLUMN_OTHER_THREAD] = event->thread;
@@ -145,14 +181,14 @@ void events_encode(struct event_encoder *encoder, const struct event *events, si
 		return;
 	int64_t time = encoder->time;
 	for (const struct event *event = events; event < events + count; event++) {
-		unsigned tag = LIKELY(event->kind == EVENT_SWITCH || event->kind == EVENT_WAKEUP)
-				       ? encode_move(columns, &encoder->prediction, move_of(event))
-				       : encode_other(&encoder->columns, event);
 		uint64_t elapsed = (uint64_t)event->time - (uint64_t)time;
 		time = event->time;
+		unsigned tag;
+		if (LIKELY(event->kind == EVENT_SWITCH || event->kind == EVENT_WAKEUP))
+			tag = encode_move(columns, &encoder->prediction, move_of(event), elapsed);
+		else
+			tag = encode_other(&encoder->columns, event, elapsed);
 		put_byte(&columns[COLUMN_TAG], tag);
-		put_byte(&columns[COLUMN_TIME_LOW + (tag & TAG_TYPE)], elapsed & 0xff);
-		buffer_put_number(&columns[COLUMN_TIME_HIGH + (tag & TAG_TYPE)], elapsed >> 8);
 	}
 	encoder->time = time;
 	encoder->count += count;
@@ -163,46 +199,64 @@ int events_pack(struct event_encoder *encoder, byte_buffer *block)
 	block->count = 0;
 	if (!encoder->count && !encoder->columns.out_of_memory)
 		return 0;
-	if (encoder->columns.columns[COLUMN_TIME_LOW].count != encoder->count)
-		memset(&encoder->prediction, 0, sizeof(encoder->prediction));
+	memset(&encoder->prediction, 0, sizeof(encoder->prediction));
 	encoder->count = 0;
 	encoder->time = 0;
 	return columns_pack(&encoder->columns, block);
 }
 
-// Only what comes from a column needs a check: guesses repeat what has passed one.
-static inline bool decode_move(struct cursor *columns, struct prediction *prediction, unsigned tag,
-			       const struct id_limits *limits, struct move *move)
+static inline int64_t time_after(struct cursor *columns, size_t context, int64_t earlier)
 {
-	*move = (struct move){ .type = tag & TAG_TYPE, .cpu = prediction->cpu };
-	if (tag & TAG_HAS_CPU) {
-		move->cpu =
-			(uint32_t)column_get_number(&columns[COLUMN_CPU]) ^ prediction->other_cpu;
-		if (move->cpu >= limits->cpus)
-			return false;
-	}
-	move->partner = habits_of_cpu(prediction, move->cpu)->running;
-	if (tag & TAG_HAS_PARTNER) {
-		move->partner = (uint32_t)column_get_number(&columns[COLUMN_PARTNER]);
-		if (move->partner >= limits->rows[MODEL_THREADS])
-			return false;
-	}
-	unsigned guess = tag >> TAG_GUESS_SHIFT & 3;
-	move->thread = guess ? guess_thread(prediction, move, guess)
-			     : move->partner + (uint32_t)unzigzag(
-						       column_get_number(&columns[COLUMN_THREAD]));
+	uint64_t elapsed = column_get_number(&columns[COLUMN_TIME_HIGH + context]) << 8 |
+			   column_get_byte(&columns[COLUMN_TIME_LOW + context]);
+	return (int64_t)((uint64_t)earlier + elapsed);
+}
 
-	uint64_t *detail = guess_detail(prediction, move);
+static inline uint32_t decode_thread(struct cursor *columns, struct prediction *prediction,
+				     unsigned tag, const struct move *move)
+{
+	if ((tag & TAG_THREAD) == TAG_FIRST_GUESS)
+		return first_guess(prediction, move);
+	if ((tag & TAG_THREAD) == TAG_SECOND_GUESS)
+		return second_guess(prediction, move);
+	if ((tag & TAG_THREAD) == TAG_NEAR_THREAD)
+		return near_thread(prediction, move,
+				   column_get_byte(&columns[nearness_column(move)]));
+	return (uint32_t)column_get_number(&columns[COLUMN_THREAD]);
+}
+
+// `time` is that of the event before. What a guess repeats has passed its check already.
+static inline bool decode_move(struct cursor *columns, struct prediction *prediction, unsigned tag,
+			       const struct id_limits *limits, int64_t time, struct event *event)
+{
+	struct move move = { .type = tag & TAG_TYPE, .cpu = prediction->cpu };
+	if (tag & TAG_HAS_CPU) {
+		move.cpu =
+			(uint32_t)column_get_number(&columns[COLUMN_CPU]) ^ prediction->other_cpu;
+		if (move.cpu >= limits->cpus)
+			return false;
+	}
+	time = time_after(columns, time_context(tag, prediction), time);
+	move.partner = habits_of_cpu(prediction, move.cpu)->running;
+	if (tag & TAG_HAS_PARTNER) {
+		move.partner = (uint32_t)column_get_number(&columns[COLUMN_PARTNER]);
+		if (move.partner >= limits->rows[MODEL_THREADS])
+			return false;
+	}
+	move.thread = decode_thread(columns, prediction, tag, &move);
+
+	uint64_t *detail = guess_detail(prediction, &move);
 	if (tag & TAG_HAS_DETAIL) {
 		uint64_t id = column_get_number(&columns[COLUMN_DETAIL_ID]);
 		if (id >=
-		    limits->rows[move->type == MOVE_WAKEUP ? MODEL_STACKS : MODEL_WAIT_OBJECTS])
+		    limits->rows[move.type == MOVE_WAKEUP ? MODEL_STACKS : MODEL_WAIT_OBJECTS])
 			return false;
 		*detail = column_get_number(&columns[COLUMN_DETAIL_REST]) << 32 | id;
 	}
-	move->detail = *detail;
-	learn_move(prediction, move);
-	return move->thread < limits->rows[MODEL_THREADS];
+	move.detail = *detail;
+	learn_move(prediction, &move);
+	move_to_event(&move, time, event);
+	return move.thread < limits->rows[MODEL_THREADS];
 }
 
 static bool decode_other(struct column_reader *reader, unsigned kind,
@@ -245,32 +299,23 @@ int events_decode(const void *block, size_t size, const struct event_bounds *bou
 	const uint8_t *tags = cursor_take(&columns[COLUMN_TAG], count);
 	if (ARRAY_RESERVE(&list->events, count) < 0)
 		return -ENOMEM;
-	if (columns[COLUMN_TIME_LOW].left != count)
-		memset(prediction, 0, sizeof(*prediction));
+	memset(prediction, 0, sizeof(*prediction));
 
 	const struct id_limits limits = bounds->limits;
-	struct event *events = list->events.items;
+	struct event *event = list->events.items;
 	int64_t time = 0, earliest = bounds->start_time;
-	for (size_t i = 0; i < count; i++) {
-		unsigned tag = tags[i], type = tag & TAG_TYPE;
-		uint64_t elapsed = column_get_number(&columns[COLUMN_TIME_HIGH + type]) << 8 |
-				   column_get_byte(&columns[COLUMN_TIME_LOW + type]);
-		time = (int64_t)((uint64_t)time + elapsed);
-		if (time < earliest)
-			return -EBADMSG;
-		earliest = time;
-
-		struct move move;
-		if (UNLIKELY(type == MOVE_NONE)) {
-			events[i].time = time;
-			if (!decode_other(&reader, tag >> TAG_KIND_SHIFT, &limits, list,
-					  &events[i]))
-				return list->out_of_memory ? -ENOMEM : -EBADMSG;
-		} else if (decode_move(columns, prediction, tag, &limits, &move)) {
-			move_to_event(&move, time, &events[i]);
+	for (size_t i = 0; i < count; i++, event++) {
+		unsigned tag = tags[i];
+		bool valid;
+		if (LIKELY(tag & TAG_TYPE)) {
+			valid = decode_move(columns, prediction, tag, &limits, time, event);
 		} else {
-			return -EBADMSG;
+			event->time = time_after(columns, 0, time);
+			valid = decode_other(&reader, tag >> TAG_KIND_SHIFT, &limits, list, event);
 		}
+		if (UNLIKELY(!valid || event->time < earliest))
+			return list->out_of_memory ? -ENOMEM : -EBADMSG;
+		earliest = time = event->time;
 	}
 	if (earliest > bounds->end_time || !columns_all_read(&reader))
 		return -EBADMSG;

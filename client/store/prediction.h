@@ -5,7 +5,7 @@
 #include "client/model/event.h"
 
 // Ids share slots beyond these, which costs only wrong guesses.
-#define PREDICTED_THREADS 2048
+#define PREDICTED_THREADS 1024
 #define PREDICTED_CPUS 256
 
 enum move_type {
@@ -29,6 +29,7 @@ struct thread_habits {
 	uint32_t successor; // took the CPU from it
 	uint32_t woke;
 	uint32_t woken_next; // by the same waker
+	uint8_t queue_slot;
 };
 
 struct cpu_habits {
@@ -38,7 +39,9 @@ struct cpu_habits {
 
 // Zeroed at the start of each block.
 struct prediction {
-	uint32_t cpu, other_cpu;
+	uint32_t cpu, other_cpu, type_index; // of the latest moves
+	uint32_t queue[256]; // a ring of the threads that became runnable last
+	uint8_t queue_end;
 	struct cpu_habits cpus[PREDICTED_CPUS];
 	struct thread_habits threads[PREDICTED_THREADS];
 };
@@ -53,19 +56,35 @@ static inline struct thread_habits *habits_of(struct prediction *prediction, uin
 	return &prediction->threads[thread % PREDICTED_THREADS];
 }
 
-// Guess 1, 2 or 3 at a move's thread, given its type, CPU and partner.
-static inline uint32_t guess_thread(struct prediction *prediction, const struct move *move,
-				    unsigned guess)
+// Both guess a move's thread from its type, CPU and partner.
+static inline uint32_t first_guess(struct prediction *prediction, const struct move *move)
 {
-	const struct thread_habits *partner = habits_of(prediction, move->partner);
-	if (move->type == MOVE_WAKEUP) {
-		if (guess == 1)
-			return habits_of(prediction, partner->woke)->woken_next;
-		return guess == 2 ? partner->woke + 1 : partner->successor;
-	}
-	if (guess == 1)
-		return habits_of_cpu(prediction, move->cpu)->woken;
-	return guess == 2 ? partner->successor : partner->woken_next;
+	if (move->type == MOVE_WAKEUP)
+		return habits_of(prediction, habits_of(prediction, move->partner)->woke)
+			->woken_next;
+	return habits_of_cpu(prediction, move->cpu)->woken;
+}
+
+static inline uint32_t second_guess(struct prediction *prediction, const struct move *move)
+{
+	return habits_of(prediction, move->partner)->successor;
+}
+
+// Failing those, a woken thread is often close in number to the last that its waker woke, and one
+// that takes a CPU became runnable not long ago. A byte says how close; it can be wrong.
+static inline uint8_t nearness_of(struct prediction *prediction, const struct move *move)
+{
+	if (move->type == MOVE_WAKEUP)
+		return (uint8_t)(move->thread - habits_of(prediction, move->partner)->woke);
+	return prediction->queue_end - habits_of(prediction, move->thread)->queue_slot;
+}
+
+static inline uint32_t near_thread(struct prediction *prediction, const struct move *move,
+				   uint8_t nearness)
+{
+	if (move->type == MOVE_WAKEUP)
+		return habits_of(prediction, move->partner)->woke + (uint32_t)(int8_t)nearness;
+	return prediction->queue[(uint8_t)(prediction->queue_end - nearness)];
 }
 
 static inline uint64_t *guess_detail(struct prediction *prediction, const struct move *move)
@@ -74,15 +93,25 @@ static inline uint64_t *guess_detail(struct prediction *prediction, const struct
 	return &habits_of(prediction, owner)->details[move->type - MOVE_WAKEUP];
 }
 
+static inline void learn_runnable(struct prediction *prediction, uint32_t thread)
+{
+	habits_of(prediction, thread)->queue_slot = prediction->queue_end;
+	prediction->queue[prediction->queue_end++] = thread;
+}
+
 static inline void learn_move(struct prediction *prediction, const struct move *move)
 {
 	struct thread_habits *partner = habits_of(prediction, move->partner);
 	struct cpu_habits *cpu = habits_of_cpu(prediction, move->cpu);
+	prediction->type_index = move->type - MOVE_WAKEUP;
 	if (move->type == MOVE_WAKEUP) {
 		habits_of(prediction, partner->woke)->woken_next = move->thread;
 		partner->woke = cpu->woken = move->thread;
+		learn_runnable(prediction, move->thread);
 	} else {
 		partner->successor = cpu->running = move->thread;
+		if (move->type == MOVE_PREEMPTION)
+			learn_runnable(prediction, move->partner);
 	}
 	if (move->cpu != prediction->cpu) {
 		prediction->other_cpu = prediction->cpu;
