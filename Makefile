@@ -73,7 +73,7 @@ $(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a
 	$(LINK) -shared -Wl,-soname,libprofilerd.so.0,--no-undefined $^ $(LIBRARY_LIBS) -o $@.0
 	ln -sf libprofilerd.so.0 $@
 
-$(BUILD)/tests/unit/%: $(BUILD)/objects/tests/unit/%.o $(BUILD)/everything.a
+$(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 	@mkdir -p $(@D)
 	$(LINK) $^ $(DAEMON_LIBS) $(CLIENT_LIBS) -lcmocka -o $@
 

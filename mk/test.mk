@@ -49,7 +49,7 @@ fuzz-%: $(BUILD)/tests/fuzz/%
 	@echo "fuzz $*: $$(grep ^Done $<.log)"
 
 bench:
-	@$(MAKE) -s $(PARALLEL) all
+	@$(MAKE) -s $(PARALLEL) all $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 	@PROFILERD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH_FLAGS) $(ONLY)
 
 soak:

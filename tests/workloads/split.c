@@ -27,7 +27,8 @@ __attribute__((noinline)) int64_t smaller(int64_t unit_ns)
 int main(int argc, char **argv)
 {
 	long long in_larger = 0, in_smaller = 0;
-	for (int turn = 0; argc == 2 && in_larger + in_smaller < atol(argv[1]) * NS_PER_MS; turn++) {
+	for (int turn = 0; argc == 2 && in_larger + in_smaller < atol(argv[1]) * NS_PER_MS;
+	     turn++) {
 		int64_t unit_ns = (2000 + turn * 377 % 3000) * NS_PER_US;
 		in_larger += larger(unit_ns);
 		in_smaller += smaller(unit_ns);
