@@ -32,17 +32,31 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 	return *prefixes != NULL;
 }
 
+bool function_is_standard(const struct function *function)
+{
+	static const char *const spaces[] = { "std::",	"__gnu_cxx::", "__gthread",
+					      "core::", "alloc::",     NULL };
+	// A template's name begins with its return type.
+	const char *name = function->name + (*function->name == '<');
+	const char *start = name + strcspn(name, "<(");
+	while (start > name && start[-1] != ' ')
+		start--;
+	return starts_with_any(start, spaces);
+}
+
 static bool is_plumbing(const struct model *model, const struct frame *frame)
 {
-	static const char *const libraries[] = { "libc.so", "libc-2",	  "libpthread", "ld-linux",
-						 "ld-musl", "libsystem_", NULL };
+	static const char *const libraries[] = { "libc.so",   "libc-2",	 "libpthread",
+						 "ld-linux",  "ld-musl", "libsystem_",
+						 "libstdc++", "[vdso]",	 NULL };
 	static const char *const scheduler[] = { "schedule",	  "__schedule", "io_schedule",
 						 "bpf_",	  "__bpf_",	"__traceiter_",
 						 "ret_from_fork", NULL };
 	const struct function *function = &model->functions.items[frame->function];
 	if (model_function_in_kernel(model, frame->function))
 		return starts_with_any(function->name, scheduler);
-	return starts_with_any(file_short_name(model, function->file), libraries);
+	return function_is_standard(function) ||
+	       starts_with_any(file_short_name(model, function->file), libraries);
 }
 
 void call_path_own(const struct model *model, uint32_t stack, frame_list *frames)
@@ -64,4 +78,13 @@ void call_path_own(const struct model *model, uint32_t stack, frame_list *frames
 		first++;
 	frames->count = MIN(end + !in_kernel, frames->count) - first;
 	memmove(items, items + first, frames->count * sizeof(*items));
+}
+
+uint32_t call_path_innermost_own(const struct model *model, uint32_t stack, frame_list *frames)
+{
+	call_path_own(model, stack, frames);
+	if (!frames->count)
+		return 0;
+	const struct frame *last = &frames->items[frames->count - 1];
+	return last[frames->count > 1 && is_plumbing(model, last) ? -1 : 0].function;
 }

@@ -7,9 +7,15 @@
 // kernel keeps its kernel frames.
 void call_path_user(const struct model *model, uint32_t stack, frame_list *frames);
 
-// The same, less the C library's start-up code and its insides: the path begins with main() or a
-// thread's function, and ends with the library function that the program called.
+// The same, less the standard libraries' start-up code and insides: the path begins with main() or
+// a thread's function, and ends with the library function that the program called.
 void call_path_own(const struct model *model, uint32_t stack, frame_list *frames);
+
+// Returns the program's own function that is nearest to the leaf, or 0. It overwrites `frames`.
+uint32_t call_path_innermost_own(const struct model *model, uint32_t stack, frame_list *frames);
+
+// Whether it is from the standard library of C++ or Rust, which is compiled into programs.
+bool function_is_standard(const struct function *function);
 
 static inline const char *frame_name(const struct model *model, const struct frame *frame)
 {

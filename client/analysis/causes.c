@@ -263,10 +263,8 @@ static void gather_functions(struct lineup *lineup, const struct model *model,
 {
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	ARRAY_FOREACH(&site->samples, row) {
-		call_path_own(model, key_low(row->key), &frames);
-		if (frames.count)
-			tally_add(&culprit_of(lineup, key_high(row->key))->functions,
-				  frames.items[frames.count - 1].function, row->total);
+		uint32_t function = call_path_innermost_own(model, key_low(row->key), &frames);
+		tally_add(&culprit_of(lineup, key_high(row->key))->functions, function, row->total);
 	}
 }
 

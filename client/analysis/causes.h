@@ -54,7 +54,7 @@ struct culprit {
 	uint64_t indirect_waits; // that others ended; of a crowd, counted for each member
 	uint32_t through; // the actor that ended most of those
 	KEYED(struct doing) doings; // ordered by time
-	tally functions; // its samples, by the innermost of call_path_own(); ordered by count
+	tally functions; // its samples, by call_path_innermost_own(); ordered by count
 };
 
 typedef ARRAY(struct culprit) culprit_list;

@@ -113,31 +113,12 @@ difference_table comparison_of_functions(const struct comparison *comparison)
 	return table;
 }
 
-// Addresses, inode numbers, ports and temporary files change from run to run. The call does not.
-static uint64_t lasting_key(const struct model *model, const struct wait_figures *wait,
-			    frame_list *frames)
-{
-	const struct wait_object *object = &model->wait_objects.items[wait->wait_object];
-	uint64_t key = id_mix_text(object->kind, object->syscall);
-	if (object->kind == PROFILERD_WAIT_FUTEX)
-		key = id_mix_text(key, object->name);
-	call_path_own(model, wait->stack, frames);
-	for (size_t i = MAX(frames->count, 2) - 2; i < frames->count; i++)
-		key = id_mix_text(key, frame_name(model, &frames->items[i]));
-	return key;
-}
-
 static void add_waits(difference_table *table, const struct comparison *comparison, int side)
 {
-	const struct model *model = pass_of(comparison, side)->model;
 	AUTO(wait_table_deinit)
 	wait_table waits = waits_by_site(&comparison->sides[side]->waits, BY_STACK);
-	AUTO(wait_table_deinit) wait_table merged = { 0 };
-	AUTO(array_cleanup) frame_list frames = { 0 };
-	ARRAY_FOREACH(&waits, wait)
-		wait_figures_add(KEYED_AT(&merged, lasting_key(model, wait, &frames)), wait);
-	ARRAY_FOREACH(&merged, wait) {
-		struct difference *row = KEYED_AT(table, wait->key);
+	ARRAY_FOREACH(&waits, wait) {
+		struct difference *row = KEYED_AT(table, wait->site);
 		row->side = side;
 		row->wait_object = wait->wait_object;
 		row->stack = wait->stack;

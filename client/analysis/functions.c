@@ -26,12 +26,13 @@ struct function_counter {
 	KEYED(struct caller_pair) pairs;
 };
 
-// Takes the innermost function with a name from the first `*left` frames; 0 if there is none.
+// Takes the innermost function worth naming from the first `*left` frames; 0 if there is none.
 static uint32_t next_named_caller(const struct model *model, const frame_list *frames, size_t *left)
 {
 	while (*left) {
 		uint32_t function = frames->items[--*left].function;
-		if (model->functions.items[function].named)
+		const struct function *row = &model->functions.items[function];
+		if (row->named && !function_is_standard(row))
 			return function;
 	}
 	return 0;

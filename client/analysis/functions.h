@@ -9,8 +9,8 @@ struct function_figures {
 	int64_t self_ns; // as the leaf
 	int64_t total_ns; // anywhere on the stack, once even if it recurs
 	int64_t blocked_ns, runnable_ns; // the parts of total_ns that were not on a CPU
-	// The commonest two callers with names, while it was the leaf; 0 where there is none.
-	// For a kernel function they are the innermost functions of call_path_own().
+	// The commonest two callers that are named and not standard, while it was the leaf; 0 where
+	// there is none. For a kernel function they are the innermost functions of call_path_own().
 	uint32_t callers[2];
 	int64_t callers_ns;
 };

@@ -42,19 +42,21 @@ size_t pool_stem_length(const char *name)
 
 static uint64_t pool_key(const struct thread *thread)
 {
-	uint64_t key = id_mix(0, key_pair(thread->team, thread->tid == thread->pid));
-	for (size_t i = pool_stem_length(thread->name); i--;)
-		key = id_mix(key, (unsigned char)thread->name[i]);
-	return key;
+	return id_mix_prefix(key_pair(thread->team, thread->tid == thread->pid), thread->name,
+			     pool_stem_length(thread->name));
 }
 
-size_t pool_size(const struct model *model, uint32_t pool)
+struct crowd pool_members(const struct model *model, uint32_t pool)
 {
 	const struct thread *first = &model->threads.items[pool];
-	size_t size = 0;
-	ARRAY_FOREACH(&model->threads, thread)
-		size += thread->team == first->team && pool_key(thread) == pool_key(first);
-	return size;
+	struct crowd members = { 0 };
+	ARRAY_FOREACH(&model->threads, thread) {
+		if (thread->team == first->team && pool_key(thread) == pool_key(first)) {
+			members.size++;
+			members.numbered |= thread->name != first->name;
+		}
+	}
+	return members;
 }
 
 static void group_pools(struct grouping *grouping)
@@ -114,7 +116,10 @@ static uint64_t crowd_key(const struct pass *pass, uint32_t actor, bool stands_o
 		return thread_is_idle(thread) ? 1 : 2;
 	if (stands_out || !actor)
 		return key_pair(actor, 3);
-	return (uintptr_t)pass_actor_name(pass, actor) << 2;
+	const char *name = pass_actor_name(pass, actor);
+	return id_mix_prefix(0, name,
+			     thread->tid == thread->pid ? strlen(name) : pool_stem_length(name))
+	       << 2;
 }
 
 crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership)
@@ -129,6 +134,8 @@ crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_ma
 		struct crowd *crowd =
 			KEYED_AT(&crowds, crowd_key(pass, actor, row->total > total / 5 * 2));
 		crowd->total += row->total;
+		crowd->numbered |= crowd->size && pass_actor_name(pass, crowd->actor) !=
+							  pass_actor_name(pass, actor);
 		crowd->actor = actor;
 		crowd->size++;
 		if (membership)

@@ -33,16 +33,13 @@ struct group_identity {
 
 struct group_identity group_identify(const struct model *model, enum group_by by, uint32_t group);
 
-// A pool is known by its first thread. A process's main thread is in none but its own.
-size_t pool_size(const struct model *model, uint32_t pool);
-size_t pool_stem_length(const char *name); // without the final number
-
 // Threads as a sentence names them: one that stands out by itself, and the rest by their names.
 struct crowd {
 	uint64_t key;
 	int64_t total;
 	uint32_t actor; // one of them; 0 for nobody
 	uint32_t size;
+	bool numbered; // Their names differ in a final number.
 };
 
 typedef KEYED(struct crowd) crowd_table;
@@ -50,3 +47,8 @@ typedef KEYED(struct crowd) crowd_table;
 // Takes amounts by actor, and returns crowds ordered by their totals. Unless it is NULL,
 // `membership` gets the key of each actor's crowd.
 crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership);
+
+// A pool is known by its first thread, and a process's main thread is one by itself. Gives only
+// `size` and `numbered`.
+struct crowd pool_members(const struct model *model, uint32_t pool);
+size_t pool_stem_length(const char *name); // without the final number

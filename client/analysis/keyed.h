@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/id_map.h"
@@ -92,12 +93,16 @@ static inline uint32_t key_low(uint64_t key)
 }
 
 // For keys that must mean the same in two models.
+static inline uint64_t id_mix_prefix(uint64_t hash, const char *text, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		hash = id_mix(hash, (unsigned char)text[i]);
+	return id_mix(hash, length);
+}
+
 static inline uint64_t id_mix_text(uint64_t hash, const char *text)
 {
-	do
-		hash = id_mix(hash, (unsigned char)*text);
-	while (*text++);
-	return hash;
+	return id_mix_prefix(hash, text, strlen(text));
 }
 
 // The plainest table: how often, and how much in all.

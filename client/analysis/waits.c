@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#define SITE_FRAMES 12
 #define FUTEX_FRAMES 8 // the innermost, which say what kind of wait it is
 
 static struct wait_figures *part_for(struct waits *waits, const struct interval *interval)
@@ -62,6 +63,13 @@ void wait_sites_deinit(struct wait_sites *sites)
 	free(sites->frames.items);
 }
 
+static bool contains_any(const char *text, const char *const *words)
+{
+	while (*words && !strstr(text, *words))
+		words++;
+	return *words != NULL;
+}
+
 // Objects that read alike are one: the same global lock in each process of a server.
 static uint64_t object_key(const struct model *model, uint32_t wait_object)
 {
@@ -70,25 +78,40 @@ static uint64_t object_key(const struct model *model, uint32_t wait_object)
 	return id_mix(key, *object->name ? (uintptr_t)object->name : object->address);
 }
 
+// Whether it looks like a mere step on the way to the kernel, which many callers share.
+static bool is_wrapper(const struct function *function)
+{
+	static const char *const words[] = { "lock",   "Lock",	   "utex",    "wait",
+					     "Wait",   "leep",	   "park",    "std::",
+					     "core::", "runtime.", "syscall", NULL };
+	return !function->named || contains_any(function->name, words);
+}
+
 uint64_t wait_site(struct wait_sites *sites, uint32_t wait_object, uint32_t stack)
 {
 	uint64_t site = id_map_get_number(&sites->known, key_pair(wait_object, stack));
 	if (site)
 		return site;
-	site = object_key(sites->model, wait_object);
-	call_path_own(sites->model, stack, &sites->frames);
-	for (size_t i = MAX(sites->frames.count, 2) - 2; i < sites->frames.count; i++)
-		site = id_mix(site, sites->frames.items[i].function);
+	const struct model *model = sites->model;
+	const struct wait_object *object = &model->wait_objects.items[wait_object];
+	call_path_own(model, stack, &sites->frames);
+	size_t count = sites->frames.count;
+	site = id_mix_text(object->kind, object->syscall);
+	// Waiters take turns at the words of one condition variable, so an offset does not count.
+	if (object->kind == PROFILERD_WAIT_FUTEX)
+		site = id_mix_prefix(site, object->name, strcspn(object->name, "+"));
+	else if (!count && *object->name == '/')
+		site = id_mix_text(site, object->name);
+	for (size_t depth = 1; depth <= MIN(count, SITE_FRAMES); depth++) {
+		const struct function *function =
+			&model->functions.items[sites->frames.items[count - depth].function];
+		site = id_mix_text(site, function->name);
+		if (depth > 1 && !is_wrapper(function))
+			break;
+	}
 	site |= 1;
 	must(id_map_set_number(&sites->known, key_pair(wait_object, stack), site));
 	return site;
-}
-
-static bool contains_any(const char *text, const char *const *words)
-{
-	while (*words && !strstr(text, *words))
-		words++;
-	return *words != NULL;
 }
 
 // A futex serves locks and condition variables alike. Only the stack tells them apart.
@@ -105,12 +128,7 @@ static enum wait_category categorise_futex(const struct model *model, uint32_t s
 						"runtime.notetsleep",
 						NULL };
 	// Locks that are built on those.
-	static const char *const for_lock[] = { "take_gil",
-						"PyEval_RestoreThread",
-						"PyEval_AcquireThread",
-						"ObjectMonitor::enter",
-						"parking_lot::raw_",
-						NULL };
+	static const char *const for_lock[] = { "ObjectMonitor::enter", "parking_lot::raw_", NULL };
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	call_path_user(model, stack, &frames);
 	enum wait_category category = frames.count ? WAIT_FOR_LOCK : WAIT_FOR_OTHER;
@@ -133,6 +151,8 @@ static enum wait_category categorise(const struct model *model, const struct wai
 	case PROFILERD_WAIT_IO:
 		return WAIT_FOR_IO;
 	case PROFILERD_WAIT_FUTEX:
+		if (strstr(object->name, "_PyRuntime")) // the interpreter's lock
+			return WAIT_FOR_LOCK;
 		return categorise_futex(model, row->stack);
 	case PROFILERD_WAIT_SLEEP:
 	case PROFILERD_WAIT_POLL:
@@ -144,7 +164,7 @@ static enum wait_category categorise(const struct model *model, const struct wai
 	}
 }
 
-void wait_figures_add(struct wait_figures *sum, const struct wait_figures *part)
+static void add_part(struct wait_figures *sum, const struct wait_figures *part)
 {
 	if (part->total_ns > sum->largest_part_ns) {
 		sum->largest_part_ns = part->total_ns;
@@ -172,6 +192,7 @@ wait_table waits_by_site(const struct waits *waits, enum group_by by)
 	const struct pass *pass = waits->observer.pass;
 	AUTO(grouping_deinit) struct grouping grouping = { pass, by };
 	AUTO(wait_sites_deinit) struct wait_sites sites = { pass->model };
+	AUTO(keyed_deinit) tally objects = { 0 };
 	wait_table table = { 0 };
 	ARRAY_FOREACH(&waits->parts, part) {
 		if (!part->total_ns)
@@ -181,7 +202,11 @@ wait_table waits_by_site(const struct waits *waits, enum group_by by)
 		struct wait_figures *sum = KEYED_AT(&table, id_mix(site, group));
 		sum->group = group;
 		sum->site = site;
-		wait_figures_add(sum, part);
+		sum->objects +=
+			!KEYED_AT(&objects,
+				  id_mix(sum->key, object_key(pass->model, part->wait_object)))
+				 ->count++;
+		add_part(sum, part);
 	}
 	finish_table(pass->model, &table);
 	return table;
@@ -193,11 +218,17 @@ wait_table waits_by_object(const struct waits *waits)
 	wait_table table = { 0 };
 	ARRAY_FOREACH(&waits->parts, part) {
 		if (part->total_ns)
-			wait_figures_add(KEYED_AT(&table, object_key(model, part->wait_object)),
-					 part);
+			add_part(KEYED_AT(&table, object_key(model, part->wait_object)), part);
 	}
 	finish_table(model, &table);
 	return table;
+}
+
+bool wait_is_background(const struct pass *pass, const struct wait_figures *site)
+{
+	return site->category == WAIT_IDLE &&
+	       site->largest_part_ns > pass_duration(pass) / 100 * 98 &&
+	       pass_actor_thread(pass, site->actor)->tid != pass->model->info.main_pid;
 }
 
 const char *wait_kind_name(enum profilerd_wait_kind kind)

@@ -15,7 +15,7 @@ enum wait_category {
 
 struct wait_figures {
 	uint64_t key;
-	uint64_t site; // from waits_by_site()
+	uint64_t site, objects; // from waits_by_site(): which site, and how many objects it had
 	int64_t total_ns; // with the waits that span a loss, which `lengths` leaves out
 	struct histogram lengths;
 	uint32_t group; // from waits_by_site()
@@ -44,9 +44,13 @@ void waits_deinit(struct waits *waits);
 wait_table waits_by_site(const struct waits *waits, enum group_by by);
 wait_table waits_by_object(const struct waits *waits);
 void wait_table_deinit(wait_table *table);
-void wait_figures_add(struct wait_figures *sum, const struct wait_figures *part);
 
-// A site is an object and the call that waits for it. This remembers the sites that it has seen.
+// Whether a thread other than the main one waited here for work, and none came.
+bool wait_is_background(const struct pass *pass, const struct wait_figures *site);
+
+// A site is a call that waits: for one global lock, or for any number of files, sockets and other
+// futexes. Without stacks, it is a system call with its file or lock. Its number is the same in
+// every recording. This remembers the sites that it has seen.
 struct wait_sites {
 	const struct model *model;
 	struct id_map known;

@@ -29,6 +29,8 @@ static bool both_have(const struct diff *diff, uint32_t flag)
 
 static struct phrase name_amount(const struct diff *diff, double scaled_ns)
 {
+	if (scaled_ns == 0)
+		return phrase_printf("-");
 	return phrase_printf("%s%s", DURATION(llround(scaled_ns)),
 			     diff->comparison.absolute ? "" : "/s");
 }
@@ -118,8 +120,9 @@ static uint32_t write_functions(struct diff *diff)
 		worst = !worst && row->verdict == VERDICT_MORE ? row->function : worst;
 	}
 	page_end(page);
-	page_line(page, "No %sfunction changed by more than sampling noise.",
-		  shown ? "other " : "");
+	if (shown == rows.count || rows.items[shown].verdict == VERDICT_NOISE)
+		page_line(page, "No %sfunction changed by more than sampling noise.",
+			  shown ? "other " : "");
 	page_gap(page);
 	return worst;
 }
@@ -134,8 +137,10 @@ static void write_waits(struct diff *diff)
 		page_row(page);
 		cell_wait_object(&diff->views[row->side], "BLOCKED ON", row->wait_object);
 		cell_amounts(diff, row);
-		page_duration(page, "OLD P99", "old_p99_ns", row->p99_ns[OLD]);
-		page_duration(page, "NEW P99", "new_p99_ns", row->p99_ns[NEW]);
+		page_number(page, "OLD P99", "old_p99_ns", row->p99_ns[OLD],
+			    row->counts[OLD] ? DURATION(row->p99_ns[OLD]) : "-");
+		page_number(page, "NEW P99", "new_p99_ns", row->p99_ns[NEW],
+			    row->counts[NEW] ? DURATION(row->p99_ns[NEW]) : "-");
 		cell_wait_stack(&diff->views[row->side], row->wait_object, row->stack, 30);
 	}
 	page_end(page);

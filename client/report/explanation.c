@@ -86,13 +86,15 @@ static void write_links(struct view *view, const struct culprit *culprit)
 	uint64_t direct = culprit->direct_waits, indirect = culprit->indirect_waits;
 	if (culprit->crowd.size > 1 && direct)
 		return;
-	const char *through = pass_actor_name(&view->pass, culprit->through);
+
 	if (!direct)
-		page_line(view->page, "      by way of %s, which waited for it in turn.", through);
+		page_line(view->page, "      by way of %s, which waited in turn.",
+			  pass_actor_name(&view->pass, culprit->through));
 	else if (indirect)
-		page_line(view->page,
-			  "      it ended %s wait%s itself, and held up %s more by way of %s.",
-			  COUNT(direct), PLURAL(direct), COUNT(indirect), through);
+		page_line(
+			view->page,
+			"      it ended %s wait%s itself, and held up %s more through threads that it woke.",
+			COUNT(direct), PLURAL(direct), COUNT(indirect));
 	else
 		page_line(view->page, "      it ended %s wait%s itself.", COUNT(direct),
 			  PLURAL(direct));
@@ -217,7 +219,7 @@ void explanation_write(struct view *view, struct causes *causes, const struct wa
 	const struct site_causes *site = causes_at(causes, wait->site);
 	if (!site)
 		return;
-	struct phrase object = phrase_cut(phrase_wait(view->model, wait->wait_object).text, 40);
+	struct phrase object = phrase_site(view->model, wait, 40);
 	if (wait->stack)
 		page_line(
 			view->page, "%s, waited for in %s", object.text,

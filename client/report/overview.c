@@ -9,6 +9,7 @@
 #define GROUP_ROWS 3
 #define FUNCTION_ROWS 3
 #define WAIT_ROWS 3
+#define ROWS_WITH_RIVALS 50 // Each costs a walk over all pairs of threads.
 #define ROWS_OF_SAMPLES_ALONE 8
 #define MOST_PROCESSES_BY_THREAD 16
 
@@ -167,14 +168,14 @@ static struct phrase name_holdup(const struct overview *overview, const struct h
 	if (!holdup->wait)
 		return phrase_printf("runnable");
 	const struct wait_object *object = &model->wait_objects.items[holdup->wait->wait_object];
-	if (*object->syscall && object->kind != PROFILERD_WAIT_FUTEX)
+	if (*object->syscall && (object->kind != PROFILERD_WAIT_FUTEX || !*object->name))
 		return phrase_printf("%s", object->syscall);
 	return phrase_wait(model, holdup->wait->wait_object);
 }
 
 static bool is_pool(const struct overview *overview, uint32_t group)
 {
-	return overview->by == BY_POOL && pool_size(overview->view->model, group) > 1;
+	return overview->by == BY_POOL && pool_members(overview->view->model, group).size > 1;
 }
 
 static struct phrase label_holdup(const struct overview *overview, const struct holdup *holdup)
@@ -209,8 +210,10 @@ static void write_holdups(struct overview *overview)
 			continue;
 		}
 		page_text(page, NULL, "kind", "runnable");
-		if (!page->out)
+		if (!page->out || row - overview->holdups.items > ROWS_WITH_RIVALS) {
+			page_text(page, "IN", NULL, "");
 			continue;
+		}
 		AUTO(keyed_deinit)
 		crowd_table ahead = rivals_of(&overview->rivals, overview->by, row->group);
 		struct phrase rival = { "" };
@@ -373,7 +376,7 @@ static void write_advice(struct overview *overview, const struct episode *episod
 		write_episode(overview, episode);
 	else if (matters)
 		VIEW_NEXT(view, "why", subject_of(overview, worst).text);
-	else if (model_has(view->model, HAS_SCHEDULING) && run_ns < pass_duration(&view->pass) / 2)
+	else if (run_ns < pass_duration(&view->pass) / 2 && total.state_ns[STATE_BLOCKED] > run_ns)
 		VIEW_NEXT(view, "report", "--view", "offcpu");
 	else
 		VIEW_NEXT(view, "report", "--view", overview->profile.samples ? "cpu" : "procs");

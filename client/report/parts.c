@@ -1,8 +1,12 @@
 // Tables and remarks that several screens show.
+#include <string.h>
+
 #include "client/report/view.h"
 #include "client/text/chart.h"
+#include "client/text/terminal.h"
 
 #define HISTOGRAM_ROWS 10
+#define WAIT_FIGURE_COLUMNS 43
 
 static struct phrase name_callers(const struct model *model, const struct function_figures *figures)
 {
@@ -79,16 +83,26 @@ void part_wait_sites(struct view *view, const wait_table *sites, size_t limit)
 {
 	struct page *page = view->page;
 	size_t shown = page_table(page, "waits", sites->count, limit);
+	size_t wait_columns = strlen("BLOCKED ON");
+	for (size_t i = 0; i < shown; i++)
+		wait_columns =
+			MAX(wait_columns,
+			    terminal_width(
+				    phrase_site(view->model, &sites->items[i], WAIT_COLUMNS).text));
 	for (const struct wait_figures *row = sites->items; shown--; row++) {
 		page_row(page);
-
-		cell_wait_object(view, "BLOCKED ON", row->wait_object);
+		page_text(page, "BLOCKED ON", NULL,
+			  phrase_site(view->model, row, WAIT_COLUMNS).text);
+		cell_wait_object(view, NULL, row->wait_object);
+		page_count(page, NULL, "objects", row->objects);
 		page_duration(page, "TOTAL", "total_ns", row->total_ns);
 		page_count(page, "COUNT", "count", row->lengths.count);
 		cell_percentiles(view, &row->lengths, true);
 		page_duration(page, NULL, "inferred_ns", row->inferred_ns);
 		page_duration(page, NULL, "unfinished_ns", row->open_ns);
-		cell_wait_stack(view, row->wait_object, row->stack, 34);
+		cell_wait_stack(view, row->wait_object, row->stack,
+				TERMINAL_COLUMNS - WAIT_FIGURE_COLUMNS - page->indent -
+					wait_columns);
 	}
 	page_end(page);
 }

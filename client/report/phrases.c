@@ -45,10 +45,24 @@ static size_t operator_length(const char *text)
 	return length + (strncmp(text + length, "()", 2) == 0 ? 2 : strspn(text + length, "<>=-"));
 }
 
+// A C++ function template is demangled with its return type in front.
+static const char *skip_return_type(const char *name)
+{
+	const char *start = name;
+	size_t depth = 0;
+	for (const char *next = name; *next && (depth || !operator_length(next)); next++) {
+		if (!depth && *next == '(' && next > start && next[-1] != ':')
+			break;
+		depth += strchr("<(", *next) ? 1 : strchr(">)", *next) && depth ? (size_t)-1 : 0;
+		start = !depth && *next == ' ' ? next + 1 : start;
+	}
+	return strstr(start, ">(") ? start : name;
+}
+
 // Brackets count only straight after a name: Rust's <T as Trait>::f and Go's (*T).f need theirs.
 struct phrase phrase_function(const struct model *model, uint32_t function)
 {
-	const char *name = model->functions.items[function].name;
+	const char *name = skip_return_type(model->functions.items[function].name);
 	struct phrase brief = { "" };
 	size_t length = 0, depth = 0, literal = 0;
 	for (const char *next = name; *next && length + 1 < sizeof(brief.text); next++) {
@@ -58,7 +72,8 @@ struct phrase phrase_function(const struct model *model, uint32_t function)
 			depth++;
 		else if (depth)
 			depth -= !literal && (*next == ')' || (*next == '>' && next[-1] != '-'));
-		else if (strcmp(next, " const") == 0)
+		else if (strcmp(next, " const") == 0 ||
+			 (strncmp(next, " <", 2) == 0 && next > name && next[-1] == '<'))
 			break;
 		else
 			brief.text[length++] = *next;
@@ -85,24 +100,21 @@ struct phrase phrase_frames(const struct model *model, const frame_list *frames,
 
 	struct phrase path = { "" };
 	const char *joint = "";
-	size_t shown = 0;
+
 	for (size_t i = frames->count; i--;) {
-		if (shown && i > first_named && !is_named(model, &frames->items[i])) {
+		if (*path.text && i > first_named && !is_named(model, &frames->items[i])) {
 			joint = " > … > ";
 			continue;
 		}
 		struct phrase name =
 			phrase_cut(phrase_function(model, frames->items[i].function).text, columns);
 		struct phrase longer = phrase_printf("%s%s%s", name.text, joint, path.text);
-		if (shown && terminal_width(longer.text) > columns) {
-			// The leaf alone is a library's function, which says least.
-			if (shown == 1)
-				return phrase_cut(PHRASE("%s > …", name.text), columns);
+		if (*path.text && terminal_width(longer.text) > columns) {
 			return terminal_width(path.text) + strlen(". > ") > columns
 				       ? path
 				       : phrase_printf("… > %s", path.text);
 		}
-		shown++;
+
 		path = longer;
 		joint = " > ";
 	}
@@ -135,6 +147,18 @@ struct phrase phrase_wait(const struct model *model, uint32_t wait_object)
 	return phrase_printf("%s", object->kind == PROFILERD_WAIT_IO ? "disk IO" : "kernel wait");
 }
 
+struct phrase phrase_site(const struct model *model, const struct wait_figures *site,
+			  size_t columns)
+{
+	struct phrase others = site->objects > 1 ? phrase_printf(" +%s", COUNT(site->objects - 1))
+						 : (struct phrase){ "" };
+	return phrase_printf("%s%s",
+			     phrase_cut(phrase_wait(model, site->wait_object).text,
+					columns - strlen(others.text))
+				     .text,
+			     others.text);
+}
+
 struct phrase phrase_waiting(const struct model *model, uint32_t wait_object)
 {
 	const struct wait_object *object = &model->wait_objects.items[wait_object];
@@ -147,16 +171,21 @@ struct phrase phrase_waiting(const struct model *model, uint32_t wait_object)
 			     phrase_wait(model, wait_object).text);
 }
 
+static struct phrase glob_for(const char *name, const struct crowd *crowd)
+{
+	return crowd->numbered ? phrase_printf("%.*s*", (int)pool_stem_length(name), name)
+			       : phrase_printf("%s", name);
+}
+
 struct phrase phrase_pool_glob(const struct model *model, uint32_t pool)
 {
-	const char *name = model->threads.items[pool].name;
-	size_t stem = pool_stem_length(name);
-	return phrase_printf("%.*s%s", (int)stem, name, name[stem] ? "*" : "");
+	struct crowd members = pool_members(model, pool);
+	return glob_for(model->threads.items[pool].name, &members);
 }
 
 struct phrase phrase_group(const struct model *model, enum group_by by, uint32_t group)
 {
-	size_t size = by == BY_POOL ? pool_size(model, group) : 1;
+	size_t size = by == BY_POOL ? pool_members(model, group).size : 1;
 	if (size > 1)
 		return phrase_printf("%s (%s threads)", phrase_pool_glob(model, group).text,
 				     COUNT(size));
@@ -180,7 +209,8 @@ struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
 	if (crowd->size == 1 || thread_is_stand_in(pass_actor_thread(pass, crowd->actor)))
 		return phrase_actor(pass, crowd->actor);
 	const struct thread *thread = pass_actor_thread(pass, crowd->actor);
-	return phrase_printf("%s %s %s", COUNT(crowd->size), pass_actor_name(pass, crowd->actor),
+	return phrase_printf("%s %s %s", COUNT(crowd->size),
+			     glob_for(pass_actor_name(pass, crowd->actor), crowd).text,
 			     thread->tid == thread->pid ? "processes" : "threads");
 }
 

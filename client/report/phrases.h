@@ -2,8 +2,7 @@
 // end of the statement.
 #pragma once
 
-#include "client/analysis/call_path.h"
-#include "client/analysis/groups.h"
+#include "client/analysis/waits.h"
 
 struct phrase {
 	char text[400];
@@ -28,6 +27,9 @@ struct phrase phrase_frames(const struct model *model, const frame_list *frames,
 struct phrase phrase_call_path(const struct model *model, uint32_t stack, size_t columns);
 
 struct phrase phrase_wait(const struct model *model, uint32_t wait_object); // "futex cache_lock"
+// "read pipe:[7] +2" for three objects, cut to fit.
+struct phrase phrase_site(const struct model *model, const struct wait_figures *site,
+			  size_t columns);
 struct phrase phrase_waiting(const struct model *model,
 			     uint32_t wait_object); // "blocked on futex …"
 

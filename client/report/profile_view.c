@@ -123,16 +123,25 @@ static void write_functions(struct view *view, const struct profile *profile)
 			  hottest);
 }
 
+// Threads that never had work come last.
 static void write_sites(struct view *view, const struct waits *waits)
 {
 	AUTO(wait_table_deinit) wait_table sites = waits_by_site(waits, BY_STACK);
-	part_wait_sites(view, &sites, view_limit(view, USUAL_ROWS));
+	AUTO(keyed_deinit) wait_table ordered = { 0 };
+	for (int background = false; background <= true; background++) {
+		ARRAY_FOREACH(&sites, site) {
+			if (wait_is_background(&view->pass, site) == background)
+				must(ARRAY_PUSH(&ordered, *site));
+		}
+	}
+	part_wait_sites(view, &ordered, view_limit(view, USUAL_ROWS));
 	page_gap(view->page);
 	if (!model_has(view->model, PROFILERD_OFFCPU_EVENTS))
 		page_line(view->page, "Stacks of waits were not recorded: add offcpu to --flags.");
-	if (sites.count)
-		VIEW_NEXT(view, "why",
-			  PHRASE("%d", pass_actor_thread(&view->pass, sites.items[0].actor)->tid));
+	if (ordered.count)
+		VIEW_NEXT(
+			view, "why",
+			PHRASE("%d", pass_actor_thread(&view->pass, ordered.items[0].actor)->tid));
 }
 
 int profile_view_write(struct view *view, enum profile_view kind, struct error *err)

@@ -14,6 +14,7 @@
 #define COMMAND_ROWS 2
 #define FUNCTION_ROWS 5
 #define WAIT_ROWS 3
+#define FEWEST_SAMPLES 10
 #define FEWEST_PROCESSES_OF_A_JOB 4
 
 struct summary {
@@ -203,20 +204,18 @@ static void write_functions(struct summary *summary, size_t limit)
 	page_gap(summary->view.page);
 }
 
-// Leaves out the waits of threads that hardly ever had work, unless none had.
 static void write_waits(struct summary *summary)
 {
 	struct view *view = &summary->view;
 	AUTO(wait_table_deinit) wait_table sites = waits_by_site(&summary->waits, BY_STACK);
 	AUTO(keyed_deinit) wait_table shown = { 0 };
-	ARRAY_FOREACH(&sites, site) {
-		bool is_main = pass_actor_thread(&view->pass, site->actor)->tid ==
-			       view->model->info.main_pid;
-		bool idle =
-			site->category == WAIT_IDLE && !is_main &&
-			(int64_t)site->lengths.count < pass_duration(&view->pass) / NS_PER_S + 10;
-		if (!idle && site->total_ns > pass_duration(&view->pass) / 50)
-			must(ARRAY_PUSH(&shown, *site));
+	for (int idle = false; idle <= true; idle++) {
+		ARRAY_FOREACH(&sites, site) {
+			bool large = site->total_ns > pass_duration(&view->pass) / 50;
+			if ((site->category == WAIT_IDLE) == idle && large &&
+			    !wait_is_background(&view->pass, site))
+				must(ARRAY_PUSH(&shown, *site));
+		}
 	}
 	part_wait_sites(view, &shown, WAIT_ROWS);
 	page_gap(view->page);
@@ -236,13 +235,14 @@ static void write_findings(struct summary *summary)
 	write_cpu_time(summary);
 	page->indent = 2;
 	page->omits_hidden = true;
-	if (summary->heads.threads > 1)
+	if (summary->heads.threads > 1 &&
+	    summary->total.state_ns[STATE_RUNNING] > pass_duration(&summary->view.pass) / 20)
 		write_chart(summary);
 	if (summary->stretches.count)
 		write_stretches(summary);
 	if (many)
 		write_commands(summary);
-	if (!many || !summary->stretches.count)
+	if ((!many || !summary->stretches.count) && summary->profile.samples >= FEWEST_SAMPLES)
 		write_functions(summary,
 				summary->heads.threads > 1 ? FUNCTION_ROWS - 2 : FUNCTION_ROWS);
 	if (!many && !summary->stretches.count)

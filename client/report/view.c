@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "client/store/scan.h"
+#include "client/text/terminal.h"
 
 #define MAX_WORDS 16
-#define WAIT_COLUMNS 26
 
 struct view view_of(struct recording *recording, const struct selection *selection,
 		    const struct report_options *options, struct page *page)
@@ -40,19 +40,16 @@ int view_require(const struct view *view, uint32_t flags, const char *purpose, s
 {
 	if (model_has(view->model, flags))
 		return 0;
-	bool has_samples = model_has(view->model, HAS_SAMPLES);
+	const char *path = recording_path(view->recording);
 	return error_set(err, -ENODATA,
 			 "%s needs %s, and %s holds only %s\n"
 			 "  record again without --flags, or with %s among them\n"
-			 "  or see what it holds: profctl report FILE --view %s",
-			 purpose, name_events(flags, " or ").text, recording_path(view->recording),
+			 "  profctl report shows what it does hold",
+			 purpose, name_events(flags, " or ").text, path,
 			 name_events(view->model->info.flags, " and ").text,
 			 flags & HAS_SCHEDULING ? "sched,offcpu"
 			 : flags & HAS_IO	? "io"
-						: "samples",
-			 has_samples				  ? "cpu"
-			 : model_has(view->model, HAS_SCHEDULING) ? "sched"
-								  : "procs");
+						: "samples");
 }
 
 struct loss_sum {
@@ -240,9 +237,13 @@ void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, si
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	call_path_own(model, stack, &frames);
 	const char *syscall = model->wait_objects.items[wait_object].syscall;
-	if (frames.count > 1 &&
-	    strcmp(frame_name(model, &frames.items[frames.count - 1]), syscall) == 0)
-		frames.count--;
+	if (frames.count > 1) {
+		frame_list last_two = { frames.items + frames.count - 2, 2 };
+		const char *leaf = frame_name(model, &last_two.items[1]);
+		frames.count -=
+			strcmp(leaf, syscall) == 0 ||
+			terminal_width(phrase_frames(model, &last_two, SIZE_MAX).text) > columns;
+	}
 	size_t named = frames.count;
 	while (named && !model->functions.items[frames.items[named - 1].function].named)
 		named--;

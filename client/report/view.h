@@ -9,6 +9,8 @@
 #include "client/report/report.h"
 #include "client/text/units.h"
 
+#define WAIT_COLUMNS 28
+
 struct view {
 	struct recording *recording;
 	const struct model *model;
@@ -49,7 +51,7 @@ void cell_crowd(struct view *view, const struct crowd *crowd); // JSON only
 void cell_function(struct view *view, const char *heading, uint32_t function);
 void cell_wait_object(struct view *view, const char *heading, uint32_t wait_object);
 void cell_stack(struct view *view, uint32_t stack); // JSON only
-// The screen gets the column IN, less a last frame that only repeats the name of the wait.
+// The screen gets the column IN, less a last frame that repeats the wait or crowds out its caller.
 void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns);
 // P50, P99 and MAX; JSON also gets when the maximum began.
 void cell_percentiles(struct view *view, const struct histogram *lengths, bool on_screen);

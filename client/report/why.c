@@ -194,6 +194,7 @@ static struct phrase describe_wait(struct why *why, const struct wait_figures *w
 	if (!view->page->out) {
 		cell_wait_object(view, NULL, wait->wait_object);
 		cell_stack(view, wait->stack);
+		page_count(view->page, NULL, "objects", wait->objects);
 		page_count(view->page, NULL, "count", lengths->count);
 		cell_percentiles(view, lengths, false);
 		explanation_write(view, &why->causes, wait);
@@ -205,6 +206,18 @@ static struct phrase describe_wait(struct why *why, const struct wait_figures *w
 	return phrase_printf("%s waits, p50 %s, p99 %s, max %s", COUNT(lengths->count),
 			     DURATION(histogram_percentile(lengths, 50)),
 			     DURATION(histogram_percentile(lengths, 99)), DURATION(lengths->max));
+}
+
+// The object is left to the explanation where it is one of several, or a long path.
+static struct phrase name_wait(const struct model *model, const struct wait_figures *wait)
+{
+	const struct wait_object *object = &model->wait_objects.items[wait->wait_object];
+	struct phrase full = phrase_waiting(model, wait->wait_object);
+	bool long_path =
+		object->kind != PROFILERD_WAIT_FUTEX && terminal_width(full.text) > STATE_COLUMNS;
+	return *object->syscall && (wait->objects > 1 || long_path)
+		       ? phrase_printf("blocked in %s", object->syscall)
+		       : full;
 }
 
 static void write_share(struct why *why, const struct share *share)
@@ -219,7 +232,8 @@ static void write_share(struct why *why, const struct share *share)
 		what = phrase_printf("%s", state = "runnable");
 		detail = describe_runnable(why, share->total_ns);
 	} else if (share->wait) {
-		what = phrase_waiting(view->model, share->wait->wait_object);
+
+		what = name_wait(view->model, share->wait);
 		detail = describe_wait(why, share->wait);
 	} else if (view->selection->min_duration_ns) {
 		what = phrase_printf("in other waits, or under %s",

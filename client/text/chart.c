@@ -43,7 +43,8 @@ struct chart_line chart_axis(int64_t first_ns, int64_t last_ns)
 		size_t size = strlen(label.text);
 		// The last label ends with the chart; the others begin at their column.
 		size_t column = i < STEPS ? i * CHART_COLUMNS / STEPS : CHART_COLUMNS - size;
-		if (i > 0 && column <= length)
+		if (i > 0 &&
+		    (column <= length || (i < STEPS && column + 2 * size >= CHART_COLUMNS)))
 			continue;
 		memset(line.text + length, ' ', column - length);
 		memcpy(line.text + column, label.text, size + 1);

@@ -17,6 +17,9 @@ static void names_lose_their_arguments_and_nothing_else(void **state)
 		  "<alloc::vec::Vec as core::ops::Drop>::drop" },
 		{ "net/http.(*conn).serve", "net/http.(*conn).serve" },
 		{ "a<b", "a<b" },
+		{ "std::pair<int, int> make<int>(int)", "make" },
+		{ "bool std::operator< <char>(Key const&)", "std::operator<" },
+		{ "JS:*handle /srv/app.js:10:4", "JS:*handle /srv/app.js:10:4" },
 	};
 	struct scene *scene = *state;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
