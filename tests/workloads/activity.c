@@ -1,6 +1,7 @@
 // Does what its arguments say, one step after another: `activity spin 100 wait threads 4 join`.
 #include <dlfcn.h>
 #include <err.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdbool.h>
@@ -181,6 +182,25 @@ static void touch_memory(const char *mebibytes)
 		err(1, "mmap");
 }
 
+static void fork_many(const char *count)
+{
+	for (long i = atol(count); i > 0; i--) {
+		if (fork() == 0)
+			_exit(execlp("true", "true", NULL));
+		wait(NULL);
+	}
+}
+
+// Each is an image of its own, since its offset does not go on from its neighbour's.
+static void map_code(const char *count)
+{
+	int fd = open("/proc/self/exe", O_RDONLY);
+	for (long i = atol(count); i > 0; i--)
+		if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+			err(1, "mmap");
+	close(fd);
+}
+
 static void load(const char *path)
 {
 	library = dlopen(path, RTLD_NOW);
@@ -208,6 +228,8 @@ static const struct step {
 	{ "threads", start_threads, 1 },
 	{ "join", join_threads, 0 },
 	{ "fork", fork_and_wait, 0 },
+	{ "forks", fork_many, 1 },
+	{ "map_code", map_code, 1 },
 	{ "wait", wait_for_line, 0 },
 	{ "mark", mark, 0 },
 	{ "rename", rename_thread, 1 },

@@ -4,10 +4,12 @@ import os
 import subprocess
 
 from bench.frame import SpoiledRun, cpu_ns, run_measured, wait_measured
+from harness import wire
+from harness.client import Connection
 from harness.daemon import Daemon
 from harness.machine import CPUS, need_cpus, need_tool, peak_resident_bytes
 from harness.profctl import Profctl
-from harness.workloads import build
+from harness.workloads import Process, build
 
 PERF_EVENTS = ["-e", "sched:sched_switch", "-e", "sched:sched_waking"]
 NO_PROFILER = {"own_ns": 0, "bytes": 0, "peak_bytes": 0}
@@ -74,10 +76,32 @@ def measure(bench, profctl, workload):
     return results["bare"], results["ours"], results["perf"]
 
 
+def with_empty_programs():
+    with Process(build("empty_hooks", "-lbpf"), "sched_switch", "sched_waking",
+                 "sched_wakeup") as hooks:
+        hooks.read_line()
+        return ping_pong()
+
+
+def outside_the_scope(daemon):
+    with Process("cat") as other, Connection(daemon.socket) as connection:
+        connection.call("subscribe", flags=wire.IDENTITY | wire.SCHED | wire.OFFCPU, pids=[other.pid])
+        return ping_pong()
+
+
+def compare_outside(bench, daemon):
+    results = bench.alternate(bare=ping_pong, empty=with_empty_programs,
+                              ours=lambda: outside_the_scope(daemon))
+    bare, empty, ours = (figures["cpu_ns"] / figures["switches"] for figures in results.values())
+    bench.compare("CPU added per switch to a process outside every scope", "ns", ours - bare,
+                  empty - bare, beside="empty BPF", must=1.5, goal=1.2)
+
+
 def run(bench):
     need_cpus(2)
     with Daemon(preexec_fn=on_first_cpu) as daemon:
         bare, ours, perf = measure(bench, Profctl(bench.directory, daemon), ping_pong)
+        compare_outside(bench, daemon)
     bench.show("ping-pong: CPU per switch without a profiler", "ns", bare["cpu_ns"])
     added = [each["cpu_ns"] - bare["cpu_ns"] for each in (ours, perf)]
     bench.compare("CPU added to the workload per switch", "ns", *added, must=1 / 4, goal=1 / 5)

@@ -60,7 +60,7 @@ postgres)
 	as_nobody initdb -N -D data
 	as_nobody pg_ctl -w -D data -o "-k $directory -c listen_addresses= -c fsync=off" start
 	as_nobody pgbench -h "$directory" -i -q postgres
-	as_nobody pgbench -h "$directory" -T 1 postgres
+	as_nobody pgbench -h "$directory" -c 4 -t 500 postgres
 	as_nobody pg_ctl -w -D data stop
 	;;
 *)
