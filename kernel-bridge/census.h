@@ -35,6 +35,14 @@ struct image {
 	char path[];
 };
 
+// It has room at both ends, since address spaces grow downwards as often as upwards.
+struct image_list {
+	struct image **items;
+	size_t count;
+	struct image **room;
+	size_t capacity;
+};
+
 struct wait_object {
 	uint64_t key; // above 0, and never reused
 	uint16_t type; // THREAD_BLOCK_TYPE_*
@@ -77,7 +85,7 @@ struct team {
 
 	TAILQ_HEAD(, thread) threads;
 	// By address. Kept only while the team's images, samples or off-CPU stacks are wanted.
-	ARRAY(struct image *) images;
+	struct image_list images;
 	TAILQ_ENTRY(team) in_census;
 };
 

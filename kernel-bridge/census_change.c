@@ -44,7 +44,7 @@ void census_deinit(struct census_keeper *keeper)
 	free(keeper->thread_slots.free.items);
 	id_map_deinit(&keeper->census.teams_by_id);
 	if (keeper->census.kernel)
-		free(keeper->census.kernel->images.items);
+		free(keeper->census.kernel->images.room);
 }
 
 static int take_slot(struct slot_pool *pool, uint32_t *slot_ret)
@@ -93,7 +93,7 @@ void team_deinit(struct team *team)
 	free(team->args);
 	free(team->cgroup);
 	free(team->cgroup_ids.items);
-	free(team->images.items);
+	free(team->images.room);
 }
 
 int census_add_thread(struct census_keeper *keeper, struct thread *thread, struct team *team)
@@ -130,14 +130,38 @@ size_t team_image_index(const struct team *team, uint64_t address)
 	return low;
 }
 
+static int make_room_at_both_ends(struct image_list *list)
+{
+	if (list->items != list->room && list->items + list->count < list->room + list->capacity)
+		return 0;
+	size_t spare = list->count / 2 + 8;
+	struct image **room = calloc(list->count + 2 * spare, sizeof(struct image *));
+	if (!room)
+		return -ENOMEM;
+	if (list->count)
+		memcpy(room + spare, list->items, list->count * sizeof(struct image *));
+	free(list->room);
+	*list = (struct image_list){ room + spare, list->count, room, list->count + 2 * spare };
+	return 0;
+}
+
+static void move_images(struct image **first, size_t count, int step)
+{
+	memmove(first + step, first, count * sizeof(struct image *));
+}
+
 int census_add_image(struct census_keeper *keeper, struct team *team, struct image *image)
 {
-	if (ARRAY_RESERVE(&team->images, team->images.count + 1) < 0)
+	struct image_list *list = &team->images;
+	if (make_room_at_both_ends(list) < 0)
 		return -ENOMEM;
 	size_t index = team_image_index(team, image->start);
-	struct image **place = &team->images.items[index];
-	memmove(place + 1, place, (team->images.count++ - index) * sizeof(struct image *));
-	*place = image;
+	if (index < list->count / 2)
+		move_images(list->items--, index, -1);
+	else
+		move_images(list->items + index, list->count - index, 1);
+	list->items[index] = image;
+	list->count++;
 
 	keeper->last_image_id = keeper->last_image_id % INT32_MAX + 1;
 	image->id = keeper->last_image_id;
@@ -147,9 +171,12 @@ int census_add_image(struct census_keeper *keeper, struct team *team, struct ima
 
 void census_remove_image(struct census_keeper *keeper, struct team *team, size_t index)
 {
-	struct image **place = &team->images.items[index];
-	CENSUS_TELL(keeper, IMAGE_REMOVED, .team = team, .image = *place);
-	memmove(place, place + 1, (--team->images.count - index) * sizeof(struct image *));
+	struct image_list *list = &team->images;
+	CENSUS_TELL(keeper, IMAGE_REMOVED, .team = team, .image = list->items[index]);
+	if (index < --list->count / 2)
+		move_images(list->items++, index, 1);
+	else
+		move_images(list->items + index + 1, list->count - index, -1);
 }
 
 const struct device *census_add_device(struct census_keeper *keeper, const char *name)

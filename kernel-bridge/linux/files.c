@@ -24,7 +24,7 @@ struct alias {
 	// A failure holds for one process: another may still have the file mapped.
 	uint64_t failed_for;
 	enum file_answer failure;
-	int64_t asked_at, used_at;
+	int64_t looked_at, used_at;
 	char path[];
 };
 
@@ -175,7 +175,6 @@ static enum file_answer start_opening(struct capture *capture, struct alias *ali
 	};
 	snprintf(file->path, sizeof(file->path), "%s", mapping->path);
 	alias->opening = &opening->errand;
-	alias->asked_at = clock_now_ns();
 	return errand_start(&opening->errand, MERGE_AT_ONCE) == 0 ? FILE_OPENING : FILE_UNREADABLE;
 }
 
@@ -217,7 +216,10 @@ enum file_answer files_find(struct capture *capture, const struct process *proce
 
 	// For a mapping that is older than our last look, another look would tell nothing new.
 	struct elf_file *file = id_map_get(&capture->files.by_number, alias->number);
-	if (!file || (mapping->time > alias->asked_at && !elf_file_is_unchanged(file)))
+	bool needs_look = !file || mapping->time > alias->looked_at;
+	if (needs_look)
+		alias->looked_at = clock_now_ns();
+	if (!file || (needs_look && !elf_file_is_unchanged(file)))
 		return start_opening(capture, alias, process, mapping);
 	file->released_at = MAX(file->released_at, capture->keeper.now);
 	*file_ret = &file->public;

@@ -1,8 +1,6 @@
 #include "kernel-bridge/linux/lending.h"
 
 #include "base/cleanup.h"
-#include "base/platform.h"
-#include "base/read_all.h"
 #include "kernel-bridge/linux/capture.h"
 #include "kernel-bridge/linux/elf_file.h"
 #include "kernel-bridge/linux/privileged.h"
@@ -13,16 +11,6 @@ struct lending {
 	struct bridge_user user; // root, for a caller who may see everything
 	struct bridge_opened opened;
 };
-
-// The kernel shows addresses to whoever opened the list, so its descriptor is not for lending.
-static int copy_kernel_symbols(int monitor_socket)
-{
-	AUTO_CLOSE int fd = privileged_open(monitor_socket,
-					    &(struct privileged_request){ OPEN_KERNEL_SYMBOLS });
-	AUTO_FREE char *text = NULL;
-	ssize_t size = fd < 0 ? fd : read_all(fd, &text);
-	return size < 0 ? (int)size : platform_sealed_copy("kallsyms", text, (size_t)size);
-}
 
 // What has been rewritten in place would give its successor's names.
 static int reopen(int monitor_socket, const struct elf_file *file, struct bridge_user user)
@@ -40,7 +28,8 @@ static void open_afresh(struct errand *errand)
 	const struct capture *capture = errand->capture;
 	lending->opened.fd =
 		&lending->file->public == capture->files.kernel
-			? copy_kernel_symbols(capture->config.monitor_socket)
+			? privileged_open(capture->config.monitor_socket,
+					  &(struct privileged_request){ OPEN_KERNEL_SYMBOLS })
 			: reopen(capture->config.monitor_socket, lending->file, lending->user);
 }
 

@@ -9,6 +9,7 @@
 #include "base/socket.h"
 #include "kernel-bridge/bridge.h"
 #include "kernel-bridge/linux/monitor_files.h"
+#include "kernel-bridge/linux/monitor_symbols.h"
 
 #define SHORTEST_PERIOD_NS 10000
 
@@ -71,7 +72,7 @@ static int carry_out(struct privileged_request *request, pid_t engine)
 	case REOPEN_FILE:
 		return reopen_file(engine, request->fd, request->uid, request->gid);
 	case OPEN_KERNEL_SYMBOLS:
-		return open_path(O_RDONLY, "/proc/kallsyms");
+		return open_kernel_symbols();
 	default:
 		return -EINVAL;
 	}

@@ -12,7 +12,7 @@ enum privileged_operation {
 	OPEN_MAPPED_FILE, // the ELF file or 32-bit vDSO behind `mapping`; -ENOEXEC if it is another
 			  // kind
 	REOPEN_FILE, // the engine's ELF file `fd` afresh, with the rights of `uid` and `gid`
-	OPEN_KERNEL_SYMBOLS,
+	OPEN_KERNEL_SYMBOLS, // a sealed copy of /proc/kallsyms
 };
 
 // The size of the ring of mapping events: what the kernel lets any user lock on each CPU.
