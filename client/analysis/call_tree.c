@@ -16,9 +16,15 @@ struct stack_marks stack_marks_of(const struct model *model, uint32_t stack,
 
 const char *mark_name(enum mark mark)
 {
-	static const char *const names[] = { "", "[truncated]", "[runnable]", "[blocked]",
-					     "[running]" };
+	static const char *const names[] = { "",	  "[truncated]", "[runnable]",
+					     "[blocked]", "[running]",	 "[thread]" };
 	return names[mark];
+}
+
+uint64_t address_in_file(const struct model *model, uint32_t location)
+{
+	const struct location *row = &model->locations.items[location];
+	return model->files.items[row->file].kind == FILE_PROGRAM ? row->address : 0;
 }
 
 void call_tree_deinit(struct call_tree *tree)

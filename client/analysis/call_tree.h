@@ -10,6 +10,7 @@ enum mark {
 	MARK_RUNNABLE, // innermost, in time spent waiting for a CPU
 	MARK_BLOCKED, // alone, in a wait whose stack is not known
 	MARK_RUNNING, // alone, in running time without a stack
+	MARK_THREAD, // for a format that puts a thread's name above its stacks
 };
 
 struct stack_marks {
@@ -20,6 +21,10 @@ struct stack_marks {
 struct stack_marks stack_marks_of(const struct model *model, uint32_t stack,
 				  enum thread_state state);
 const char *mark_name(enum mark mark);
+
+// Returns the address of a location in a program or library, and else 0: others would give away
+// where the kernel or a process lay in memory.
+uint64_t address_in_file(const struct model *model, uint32_t location);
 
 struct call_function {
 	uint64_t key;

@@ -17,11 +17,16 @@ static void add_to(profile_table *table, struct profile_entry part)
 	*entry = part;
 }
 
-static void add(struct profile *profile, struct profile_entry part)
+static inline void add(struct profile *profile, struct profile_piece piece)
 {
-	part.key = id_mix(id_mix(0, key_pair(part.actor, part.stack)), part.state);
-	add_to(&profile->entries, part);
-	profile->total_ns += part.time_ns;
+	uint64_t key = id_mix(id_mix(0, key_pair(piece.actor, piece.stack)), piece.state);
+	if (profile->take)
+		profile->take(profile, &piece);
+	else
+		add_to(&profile->entries,
+		       (struct profile_entry){ key, piece.time_ns, piece.count, piece.actor,
+					       piece.stack, piece.state });
+	profile->total_ns += piece.time_ns;
 }
 
 static void take_sample(struct observer *observer, const struct event *event, uint32_t actor)
@@ -29,12 +34,16 @@ static void take_sample(struct observer *observer, const struct event *event, ui
 	struct profile *profile = CONTAINER_OF(observer, struct profile, observer);
 	profile->samples += event->sample.weight;
 	add(profile,
-	    (struct profile_entry){
+	    (struct profile_piece){
+		    .end = event->time,
 		    .time_ns = event->sample.weight * observer->pass->model->info.interval_ns,
 		    .count = event->sample.weight,
+		    .thread = event->thread,
 		    .actor = actor,
 		    .stack = event->sample.stack,
+		    .cpu = event->cpu,
 		    .state = STATE_RUNNING,
+		    .is_sample = true,
 	    });
 }
 
@@ -44,11 +53,14 @@ static void take_interval(struct observer *observer, const struct interval *inte
 	if (interval->brief || interval->end == interval->start)
 		return;
 	add(profile,
-	    (struct profile_entry){
+	    (struct profile_piece){
+		    .end = interval->end,
 		    .time_ns = interval->end - interval->start,
 		    .count = !interval->partial,
+		    .thread = interval->thread,
 		    .actor = interval->actor,
 		    .stack = interval->stack,
+		    .cpu = interval->cpu,
 		    .state = state_is_runnable(interval->state) ? STATE_WOKEN : interval->state,
 	    });
 }
@@ -68,6 +80,13 @@ void profile_observe(struct profile *profile, struct pass *pass, enum profile_vi
 		.event = take_sample,
 	};
 	pass_add(pass, &profile->observer);
+}
+
+void profile_observe_pieces(struct profile *profile, struct pass *pass, enum profile_view view,
+			    profile_taker *take)
+{
+	profile->take = take;
+	profile_observe(profile, pass, view);
 }
 
 void profile_deinit(struct profile *profile)

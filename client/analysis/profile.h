@@ -25,16 +25,34 @@ struct profile_entry {
 
 typedef KEYED(struct profile_entry) profile_table;
 
+// One sample, or one interval.
+struct profile_piece {
+	int64_t end, time_ns;
+	uint64_t count;
+	uint32_t thread, actor, stack;
+	uint16_t cpu;
+	enum thread_state state;
+	bool is_sample;
+};
+
+struct profile;
+typedef void profile_taker(struct profile *profile, const struct profile_piece *piece);
+
 struct profile {
 	struct observer observer;
 	enum profile_view view;
 	profile_table entries;
 	int64_t total_ns;
 	uint64_t samples;
+	profile_taker *take;
 };
 
 void profile_observe(struct profile *profile, struct pass *pass, enum profile_view view);
 void profile_deinit(struct profile *profile);
+
+// For a timeline: hands each piece to `take`, and keeps no entries.
+void profile_observe_pieces(struct profile *profile, struct pass *pass, enum profile_view view,
+			    profile_taker *take);
 
 // Returns an entry for each group, or with BY_STACK for each sequence of functions and state,
 // ordered by time.

@@ -1,6 +1,8 @@
 #include "client/export/export.h"
 
 #include "client/store/scan.h"
+#include "client/symbols/hex.h"
+#include <string.h>
 
 #define LIST_FORMAT(name) &name##_format,
 #define LIST_NAME(name) #name,
@@ -18,7 +20,8 @@ int export_check(const struct export_format *format, const struct export_job *jo
 				 "the %s format holds scheduling and IO, and %s has neither\n"
 				 "  record again without --flags, or with sched among them",
 				 format->name, path);
-	if (!format->is_of_samples || model_has(model, profile_view_flag(view)))
+	if ((!format->is_of_samples && view == PROFILE_CPU) ||
+	    model_has(model, profile_view_flag(view)))
 		return 0;
 	if (view == PROFILE_CPU)
 		return error_set(err, -ENODATA,
@@ -45,4 +48,26 @@ int export_write(const struct export_format *format, const struct export_job *jo
 	profile_observe(&profile, &pass, job->options.view);
 	return recording_scan(job->recording, &pass, err)
 		       ?: format->write_profile(&profile, out, err);
+}
+
+bool export_has_loss(const struct export_job *job, const struct loss *loss)
+{
+	return (loss->count || loss->place == LOST_IN_GAP) &&
+	       loss->end_time >= job->selection->since && loss->start_time <= job->selection->until;
+}
+
+const char *loss_name(const struct loss *loss)
+{
+	return loss->place == LOST_IN_GAP ? "Not recorded" : "Events lost";
+}
+
+struct binary_id binary_id_of(const struct file *file)
+{
+	struct binary_id id = { 0 };
+	size_t size = MIN(strlen(file->build_id) / 2, sizeof(id.bytes));
+	uint64_t byte;
+	for (const char *digits = file->build_id;
+	     id.size < size && hex_parse(digits, digits + 2, &byte); digits += 2)
+		id.bytes[id.size++] = (uint8_t)byte;
+	return id;
 }

@@ -10,6 +10,12 @@
 // clang-format off
 #define FORMATS(X) \
 	X(folded) \
+	X(pprof) \
+	X(firefox) \
+	X(perfetto) \
+	X(callgrind) \
+	X(haiku) \
+	X(sqlite) \
 	// Keep this line last.
 // clang-format on
 
@@ -25,12 +31,22 @@ struct export_job {
 	struct export_options options;
 };
 
+// A site that shows a format, and fetches the file from this machine.
+struct export_viewer {
+	const char *origin;
+	const char *page; // on that site; the file's URL follows
+	bool encodes_url; // with percent signs
+	const char *file_name, *content_type;
+	int port; // the only one that the site may fetch from; or 0
+};
+
 // Whoever closes `out` reports a write that failed, so a format need not check each one.
 struct export_format {
 	const char *name;
 	bool is_binary; // never written to a terminal
 	bool is_of_samples; // has nothing to show unless the recording has the view's events
 	uint32_t needs; // subscription flags, of which the recording must have one; or 0
+	const struct export_viewer *viewer; // or NULL
 
 	// A format that holds only totals has the first, and needs no recording. Others the second.
 	int (*write_profile)(const struct profile *profile, FILE *out, struct error *err);
@@ -50,3 +66,16 @@ int export_check(const struct export_format *format, const struct export_job *jo
 
 int export_write(const struct export_format *format, const struct export_job *job, FILE *out,
 		 struct error *err);
+
+// The rest is shared among the formats.
+
+// Whether the loss falls in the job's range.
+bool export_has_loss(const struct export_job *job, const struct loss *loss);
+const char *loss_name(const struct loss *loss);
+
+struct binary_id {
+	uint8_t bytes[PROFILERD_BUILD_ID_MAX]; // zeros follow the id
+	size_t size;
+};
+
+struct binary_id binary_id_of(const struct file *file);

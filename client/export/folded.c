@@ -2,14 +2,15 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "client/analysis/call_tree.h"
 #include "client/export/export.h"
+#include "client/export/weigher.h"
 #include "client/model/stack_text.h"
 
 struct line {
 	uint64_t key;
-	int64_t weight;
+	int64_t time_ns;
+	uint64_t count;
 	const char *thread_name;
 	uint32_t node;
 };
@@ -49,12 +50,12 @@ static void merge_lines(struct folder *folder, const struct profile *profile)
 		const char *name = pass_actor_name(profile->observer.pass, entry->actor);
 		uint32_t node = call_tree_add(&folder->tree, entry->stack, entry->state);
 		struct line *line = KEYED_AT(&folder->lines, id_mix(id_mix_text(0, name), node));
-		line->weight +=
-			profile->view == PROFILE_CPU ? (int64_t)entry->count : entry->time_ns;
+		line->time_ns += entry->time_ns;
+		line->count += entry->count;
 		line->thread_name = name;
 		line->node = node;
 	}
-	KEYED_SORT(&folder->lines, weight);
+	KEYED_SORT(&folder->lines, time_ns);
 }
 
 static void spell_functions(struct folder *folder)
@@ -91,14 +92,11 @@ static int write_folded(const struct profile *profile, FILE *out, struct error *
 	struct folder folder = { .tree = { profile->observer.pass->model, .by_function = true } };
 	merge_lines(&folder, profile);
 	spell_functions(&folder);
-	int64_t unit = profile->view == PROFILE_CPU ? 1 : NS_PER_US;
-	// What rounding takes from one line goes to the next, so that the total is right.
-	int64_t carried = unit / 2;
+	struct weigher weigher = weigher_for(profile->view);
 	ARRAY_FOREACH(&folder.lines, line) {
-		carried += line->weight;
-		if (carried >= unit)
-			write_line(&folder, line, carried / unit, out);
-		carried %= unit;
+		int64_t weight = weigher_take(&weigher, line->count, line->time_ns);
+		if (weight)
+			write_line(&folder, line, weight, out);
 	}
 	return 0;
 }

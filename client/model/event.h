@@ -55,6 +55,18 @@ struct io_request {
 	uint16_t flags; // PROFILERD_IO_*
 };
 
+// A flush or a discard moves no data.
+static inline uint64_t io_request_bytes(const struct io_request *io)
+{
+	return io->operation <= PROFILERD_IO_WRITE ? io->length : 0;
+}
+
+static inline const char *io_operation_name(enum profilerd_io_operation operation)
+{
+	static const char *const names[] = { "read", "write", "flush", "discard" };
+	return operation <= PROFILERD_IO_DISCARD ? names[operation] : "other";
+}
+
 struct event {
 	int64_t time;
 	uint32_t thread;

@@ -162,15 +162,14 @@ static void add_wait(struct sql_scan *scan, const struct interval *wait)
 
 static void add_request(struct sql_scan *scan, const struct event *event)
 {
-	static const char *const operations[] = { "read", "write", "flush", "discard" };
 	const struct io_request *io = event->io;
 	if (sql_scan_has_thread(scan, event->thread) &&
 	    event->time - io->submit_time >= scan->selection.min_duration_ns)
 		SQL_ROW(scan, io->start_time, event->time,
 			text(scan->model->devices.items[io->device]), pid_of(scan, event->thread),
 			tid_of(scan, event->thread), io->operation != PROFILERD_IO_READ, io->offset,
-			io->operation <= PROFILERD_IO_WRITE ? (int64_t)io->length : 0, io->status,
-			io->submit_time, NAME_IN(operations, io->operation),
+			(int64_t)io_request_bytes(io), io->status, io->submit_time,
+			text(io_operation_name(io->operation)),
 			!!(io->flags & PROFILERD_IO_WRITEBACK));
 }
 

@@ -196,3 +196,25 @@ const char *loopback_url(const struct loopback *loopback)
 {
 	return loopback->url;
 }
+
+static void take_signal(evutil_socket_t signal_number, short what, void *base)
+{
+	event_base_loopbreak(base);
+}
+
+int loopback_run(struct event_base *base, struct error *err)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+	struct event *events[ARRAY_SIZE(signals)];
+	bool failed = false;
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		events[i] = evsignal_new(base, signals[i], take_signal, base);
+		failed |= !events[i] || evsignal_add(events[i], NULL) < 0;
+	}
+	failed = failed || event_base_dispatch(base) < 0;
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+		if (events[i])
+			event_free(events[i]);
+	}
+	return failed ? error_set(err, -EIO, "cannot run the server's loop") : 0;
+}

@@ -35,6 +35,9 @@ DEFINE_CLEANUP(evbuffer_cleanup, struct evbuffer *, evbuffer_free)
 
 const char *loopback_url(const struct loopback *loopback); // "http://127.0.0.1:PORT/TOKEN/"
 
+// Runs the loop until SIGINT, SIGTERM or SIGHUP comes, or the loop is broken.
+int loopback_run(struct event_base *base, struct error *err);
+
 // Sends what the request's output buffer holds.
 void loopback_reply(struct evhttp_request *request, int status, const char *content_type);
 
