@@ -117,9 +117,8 @@ static uint64_t crowd_key(const struct pass *pass, uint32_t actor, bool stands_o
 	if (stands_out || !actor)
 		return key_pair(actor, 3);
 	const char *name = pass_actor_name(pass, actor);
-	return id_mix_prefix(0, name,
-			     thread->tid == thread->pid ? strlen(name) : pool_stem_length(name))
-	       << 2;
+	size_t length = thread->tid == thread->pid ? strlen(name) : pool_stem_length(name);
+	return id_mix_prefix(0, name, length) << 3 | 4;
 }
 
 crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership)

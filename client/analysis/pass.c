@@ -254,7 +254,8 @@ void pass_cut(struct pass *pass, int64_t time)
 	size_t kept = 0;
 	ARRAY_FOREACH(&pass->present, thread) {
 		struct interval *current = &pass->current.items[*thread];
-		if (current->state == STATE_ABSENT) {
+		if (current->state == STATE_ABSENT &&
+		    pass->model->threads.items[*thread].end_time < time) {
 			current->actor = 0;
 			continue;
 		}

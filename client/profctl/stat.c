@@ -4,8 +4,10 @@
 #include "client/profctl/input.h"
 #include "client/report/stat_rows.h"
 #include "client/store/scan.h"
+#include "client/text/units.h"
 
 #define SHORTEST_PERIOD_NS NS_PER_MS
+#define MOST_PERIODS 10000000
 #define ROWS_ON_SCREEN 8
 #define LIVE_POLL_MS 100
 #define ROWS_BEFORE_RENEWAL 20000
@@ -32,6 +34,12 @@ static int stat_file(const struct invocation *invocation, struct stat_rows *stat
 			err, -ENODATA,
 			"%s holds only processes and threads\n  record again without --flags",
 			recording_path(recording));
+
+	if ((selection.until - selection.since) / every_ns > MOST_PERIODS)
+		return error_usage(
+			err,
+			"that makes more than %s intervals: lengthen --every, or shorten the range",
+			COUNT(MOST_PERIODS));
 
 	AUTO(pass_deinit) struct pass pass = pass_over(recording_model(recording), &selection);
 	periods_observe(&stat->periods, &pass, every_ns);

@@ -152,3 +152,30 @@ def test_io_equals_the_devices_counters(profctl, loop_device):
 
     [wait, *_] = profctl.json("report", recording, "--view", "io", "--by", "stack").waits
     assert ";write_directly;" in wait.stack
+
+
+def test_live_stat_loses_no_time_when_it_forgets_ended_threads(profctl):
+    churn = [word for _ in range(45) for word in ("threads", 500, "join")]
+    rows = accounts_in(profctl.run("stat", "--every", "100ms", "--by", "thread", "--json", "--",
+                                   build("activity"), *churn).stdout)
+    main = [row for row in rows if row.tid == row.pid]
+    assert len({row.tid for row in rows}) > 20000 or sum(row.lost for row in main)
+    assert all(row.run_ns + row.runnable_ns + row.blocked_ns == row.duration_ns for row in main[1:-1])
+
+
+def test_time_around_a_loss_is_marked(daemon, profctl, spawn):
+    player = spawn(build("activity"), "wait", "ping_pong", 100000, "wait", "nap", 10, cpu=CPUS[0])
+    player.read_line()
+    profctl.run("start", "--pid", player.pid, "--flags", "sched")
+    with daemon.frozen():
+        player.send_line()
+        player.read_line()
+    player.finish()
+    assert "events LOST" in profctl.run("stop").stderr
+
+    report = profctl.json("report", "--view", "sched")
+    assert report.lost > 0
+    assert by_tid(report)[player.pid].uncertain_ns > 0
+    assert "span a loss" in " ".join(profctl.run("why").stdout.split())
+    rows = accounts_in(profctl.run("stat", "profile.db", "--json").stdout)
+    assert sum(row.lost for row in rows if row.pid == player.pid) == report.lost
