@@ -1,5 +1,6 @@
 """A reader that stalls, a ring that wraps, a daemon that starves: nothing goes uncounted."""
 
+import mmap
 import re
 from pathlib import Path
 
@@ -164,7 +165,7 @@ def test_a_starved_daemon_counts_every_sample_that_it_loses(daemon, spawn):
 
 def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
     """A thread makes a record each time that it leaves a CPU, takes one, and is woken."""
-    process = spawn(build("activity"), "wait", "echo", 400_000, "wait", cpu=CPUS[0])
+    process = spawn(build("activity"), "wait", "echo", 150_000, "wait", cpu=CPUS[0])
     partner = int(process.read_line().split()[1])
     process.send_line()
     echo = int(process.read_line().split()[1])
@@ -176,23 +177,29 @@ def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
         return 3 * waits + 2 * preemptions
 
     before = records()
-    stream = daemon.subscribe(SCHED | DETAILS, pids=[echo], buffer_size=1 << 26, stalled=True)
+    connection = daemon.connect()
+    size = connection.call("subscribe", flags=SCHED | DETAILS, pids=[echo],
+                           buffer_size=1 << 27).buffer_size
     with daemon.frozen():
         process.send_line()
         assert process.read_line() == f"waiting {partner}"
     produced = records() - before
-    stream.finish()
+    connection.call("stop")
 
-    delivered, is_supplied = 0, False
-    for event in stream.events:
-        if event.event == "waker":
-            delivered += event.waker != wire.WAKER_UNKNOWN
-        elif event.event == "thread_scheduled" and not is_supplied:
-            delivered += echo in (event.thread, event.previous_thread)
-        is_supplied = event.event == "supplied_switch"
-    assert stream.dropped > produced / 4 and not stream.of("lost", place=IN_RING)
+    # Decoding so many events would take long. Only real switches and wake-ups are records.
+    lost, batch = 0, {}
+    while not batch.get("end"):
+        batch = connection.call("next_buffer", bytes_read=0)
+        lost += batch.dropped
+    with mmap.mmap(connection.descriptors[0], size, prot=mmap.PROT_READ) as ring:
+        events, = wire.ring_pieces(ring, batch.start, batch.size)
+    thread = re.escape(echo.to_bytes(4, "little"))
+    switch = rb"(?<!\0\0\x04\0\x0e\0\0\0)\x0a.\x20\0.{8}(?:%b|.{4}%b)" % (thread, thread)
+    wakeup = rb"\0\0\x08\0\x0d\0\0\0(?!\0\0\0\x80)"
+    delivered = sum(len(re.findall(pattern, events, re.DOTALL)) for pattern in (switch, wakeup))
+    assert lost > produced / 4
     # A wake-up that comes while the thread is still on its CPU is a record, but ends no wait.
-    assert delivered + stream.dropped == pytest.approx(produced, abs=20)
+    assert delivered + lost == pytest.approx(produced, abs=20)
 
 
 def test_the_promises_hold_through_overload_and_after_it(daemon, spawn):

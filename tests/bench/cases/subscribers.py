@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import time
 
 from bench.frame import SpoiledRun, cpu_ns, wait_measured
@@ -10,7 +11,7 @@ from harness.daemon import Daemon
 from harness.machine import BUILD, CPUS, ROOT, need_cpus, wait_until, wakeups
 from harness.workloads import Process, build
 
-ROUNDS = 150_000
+ROUNDS = 300_000
 IDLE_S = 5
 
 
@@ -51,9 +52,8 @@ def over_socket(daemon, *steps):
     with start_workload(*steps) as workload, daemon.connect() as connection:
         reply = connection.call("subscribe", flags=wire.TEAMS | wire.SCHED | wire.DETAILS,
                                 pids=[workload.pid], transport="socket", buffer_size=1 << 28)
-        with Process("cat", stdin=connection.socket.dup(), stdout=open(os.devnull, "wb"),
-                     cpu=CPUS[0]):
-            connection.socket.setblocking(True)
+        connection.socket.setblocking(True)
+        with Process("cat", stdin=connection.socket, stdout=subprocess.DEVNULL, cpu=CPUS[0]):
             before = cpu_ns(daemon.engine_pid)
             workload.send_line()
             switches = wait_measured(workload.popen)["switches"]
