@@ -38,7 +38,12 @@ static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
 {
 	uint64_t value = 0;
 	const void *bytes = cursor_take(cursor, size);
-	if (bytes)
+	// A copy of a known size is one load.
+	if (bytes && size == 8)
+		memcpy(&value, bytes, 8);
+	else if (bytes && size == 4)
+		memcpy(&value, bytes, 4);
+	else if (bytes)
 		memcpy(&value, bytes, size);
 	return value;
 }

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/sandbox.h"
 #include "daemon/timer.h"
 #include "daemon/transport.h"
 
@@ -343,7 +344,7 @@ int capture_add(struct capture *capture, struct subscription *subscription, stru
 	}
 	subscription->terms.id = ++capture->last_id;
 	subscription->terms.cpus = capture->bridge->census->cpu_count;
-	subscription->terms.online_cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+	subscription->terms.online_cpus = sandbox_online_cpus();
 	subscription->ticket = bridge_sync(capture->bridge);
 	return 0;
 }

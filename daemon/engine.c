@@ -21,7 +21,7 @@ static void on_control(evutil_socket_t socket, short what, void *context)
 	if (recv(socket, &message, sizeof(message), 0) != sizeof(message))
 		event_base_loopbreak(server->loop);
 	else if (message.type == CONTROL_CONFIG)
-		server->config = message.config;
+		server_reconfigure(server, &message.config);
 	else
 		tell_monitor(socket, &message);
 }

@@ -1,5 +1,6 @@
 #include "daemon/sandbox.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
@@ -112,8 +113,24 @@ static int load_filter(void)
 				 ?: seccomp_load(filter);
 }
 
+static int online_cpus_fd = -1;
+
+uint32_t sandbox_online_cpus(void)
+{
+	char list[4096] = ""; // such as "0-3,6\n"
+	uint32_t count = 0;
+	if (pread(online_cpus_fd, list, sizeof(list) - 2, 0) < 0)
+		return 0;
+	for (char *next = list; *next; next++) {
+		unsigned long first = strtoul(next, &next, 10);
+		count += (*next == '-' ? strtoul(next + 1, &next, 10) - first : 0) + 1;
+	}
+	return count;
+}
+
 int sandbox_enter(uid_t uid, gid_t gid, struct error *err)
 {
+	online_cpus_fd = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
 	int result = drop_privileges(uid, gid, err);
 	if (result == 0 && (result = load_filter()) < 0)
 		return error_system(err, result, "cannot load the seccomp filter");

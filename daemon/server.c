@@ -158,12 +158,25 @@ int server_start(struct server *server, int listener)
 	return 0;
 }
 
-void server_stop(struct server *server)
+static void hang_up(struct server *server, bool on_everyone)
 {
 	for (struct client *next, *client = TAILQ_FIRST(&server->clients); client; client = next) {
 		next = TAILQ_NEXT(client, in_server);
-		client_destroy(client);
+		if (on_everyone || !client->caller.sees_everything)
+			client_destroy(client);
 	}
+}
+
+void server_reconfigure(struct server *server, const struct config *config)
+{
+	server->config = *config;
+	if (!config->ordinary_users)
+		hang_up(server, false);
+}
+
+void server_stop(struct server *server)
+{
+	hang_up(server, true);
 	event_cleanup(&server->acceptable);
 	event_cleanup(&server->pause_timer);
 	event_cleanup(&server->idle_timer);

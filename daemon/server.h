@@ -5,7 +5,7 @@
 
 struct server {
 	struct event_base *loop;
-	struct config config; // can be replaced between turns
+	struct config config;
 	struct capture capture;
 	pid_t monitor_pid;
 	int64_t start_time;
@@ -20,6 +20,7 @@ struct server {
 // been idle for a while. Returns 0 or -ENOMEM.
 int server_start(struct server *server, int listener);
 void server_stop(struct server *server);
+void server_reconfigure(struct server *server, const struct config *config);
 
 void server_add_client(struct server *server, struct client *client);
 void server_remove_client(struct server *server, struct client *client);

@@ -97,6 +97,7 @@ static struct view_settings view_settings_of(const struct profilerd_subscription
 		.progress_period_ns = CLAMP(terms->latency_ms, 100, 400) * NS_PER_MS,
 		.max_wait_objects = terms->locking_lookup_size / BYTES_PER_WAIT_OBJECT,
 		.marks_losses = !has_ring || terms->flags & PROFILERD_DETAIL_EVENTS,
+		.present_state_size = 32 * MIB,
 	};
 }
 

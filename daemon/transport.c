@@ -15,7 +15,7 @@
 void transport_prepare(struct subscription *subscription, int64_t now)
 {
 	struct outlet *outlet = &subscription->view.outlet;
-	if (outlet_staged(outlet) == outlet->exempt)
+	if (!outlet_staged(outlet) || outlet->exempt)
 		subscription->backlog_time = now;
 	bool is_reading = subscription->is_asking ||
 			  (subscription->has_asked && now - subscription->batch_time < BACKLOG_NS);

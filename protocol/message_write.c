@@ -105,6 +105,40 @@ void message_put_struct(struct message_map map, const struct message_field *fiel
 	}
 }
 
+static int append_unchecked(void *context, const char *bytes, size_t size)
+{
+	char **end = context;
+	memcpy(*end, bytes, size);
+	*end += size;
+	return 0;
+}
+
+static void pack_number(msgpack_packer *packer, struct field_value value, bool is_signed)
+{
+	if (is_signed)
+		msgpack_pack_int64(packer, value.signed_number);
+	else
+		msgpack_pack_uint64(packer, value.number);
+}
+
+// Nearly every field of an event comes this way. With a packer of its own, all of it is inlined.
+static __attribute__((flatten)) void put_event_number(struct message_map map, const char *key,
+						      struct field_value value, bool is_signed)
+{
+	msgpack_sbuffer *buffer = &map.writer->buffer;
+	size_t length = strlen(key);
+	if (UNLIKELY(buffer->alloc - buffer->size < length + 16 || map.writer->failed)) {
+		pack_number(message_put_key(map, key), value, is_signed);
+		return;
+	}
+	char *end = buffer->data + buffer->size;
+	msgpack_packer packer = { &end, append_unchecked };
+	msgpack_pack_str_with_body(&packer, key, length);
+	pack_number(&packer, value, is_signed);
+	buffer->size = (size_t)(end - buffer->data);
+	buffer->data[map.count_offset]++;
+}
+
 static void put_event_field(struct message_map map, const struct event_field *field, size_t base,
 			    const struct system_profiler_event_header *event)
 {
@@ -113,11 +147,9 @@ static void put_event_field(struct message_map map, const struct event_field *fi
 		return;
 	switch (field->type) {
 	case FIELD_INT:
-		msgpack_pack_int64(message_put_key(map, field->name), value.signed_number);
-		break;
 	case FIELD_UINT:
 	case FIELD_ADDRESS:
-		message_put_uint(map, field->name, value.number);
+		put_event_number(map, field->name, value, field->type == FIELD_INT);
 		break;
 	case FIELD_BOOL:
 		message_put_bool(map, field->name, value.number);
@@ -157,7 +189,7 @@ void message_put_event(struct message_writer *writer,
 	struct message_map map = message_begin_map(writer);
 	msgpack_pack_str_with_body(message_put_key(map, "event"), description->name,
 				   strlen(description->name));
-	message_put_uint(map, "cpu", cpu);
+	put_event_number(map, "cpu", (struct field_value){ .number = cpu }, false);
 	for (const struct event_field *field = description->fields; field->name; field++)
 		put_event_field(map, field, 0, event);
 }

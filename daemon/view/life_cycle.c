@@ -157,11 +157,9 @@ void view_admit_teams(struct view *view)
 
 void view_on_team_added(struct view *view, const struct bridge_event *event)
 {
-	int found_more = scope_add_team(&view->scope, view->census, event->team, event->creator);
-	if (view_check(view, found_more) && scope_holds(&view->scope, event->team))
+	if (view_check(view, scope_add_team(&view->scope, event->team, event->creator)) &&
+	    scope_holds(&view->scope, event->team))
 		enter_scope(view, event->team);
-	if (found_more > 0)
-		view_admit_teams(view);
 }
 
 static void on_exec(struct view *view, struct told_team *told)

@@ -34,9 +34,9 @@ void outlet_allow_backlog(struct outlet *outlet, size_t bytes)
 	forget_checkpoints(outlet);
 }
 
-void outlet_exempt_staged(struct outlet *outlet)
+void outlet_exempt_unread(struct outlet *outlet)
 {
-	outlet->exempt = outlet_staged(outlet);
+	outlet->exempt = outlet_staged(outlet) + outlet->ring.size;
 }
 
 static bool resize(struct outlet *outlet, size_t size)
@@ -67,7 +67,6 @@ void outlet_grow(struct outlet *outlet)
 static void dequeue(struct outlet *outlet, size_t bytes)
 {
 	outlet->head += bytes;
-	outlet->exempt -= MIN(bytes, outlet->exempt);
 	if (outlet->head < outlet->tail)
 		return;
 	outlet->head = outlet->tail = 0;
@@ -85,6 +84,7 @@ void outlet_flush(struct outlet *outlet)
 
 void outlet_release(struct outlet *outlet, size_t bytes)
 {
+	outlet->exempt -= MIN(bytes, outlet->exempt);
 	if (outlet->ring.header)
 		ring_release(&outlet->ring, bytes);
 	else
@@ -94,8 +94,7 @@ void outlet_release(struct outlet *outlet, size_t bytes)
 
 static size_t used(const struct outlet *outlet)
 {
-	// While exempt bytes wait, the ring holds nothing but their like.
-	return outlet_staged(outlet) - outlet->exempt + (outlet->exempt ? 0 : outlet->ring.size);
+	return outlet_staged(outlet) + outlet->ring.size - outlet->exempt;
 }
 
 bool outlet_is_half_empty(const struct outlet *outlet)

@@ -23,7 +23,7 @@ struct outlet {
 	struct ring ring; // has no header on the socket transport
 	size_t capacity;
 	size_t backlog; // bytes that may wait beyond the capacity
-	size_t exempt; // leading bytes of the queue that count against nothing
+	size_t exempt; // the oldest unread bytes, which count against nothing
 	bool failed; // out of memory: the stream is broken
 };
 
@@ -32,8 +32,8 @@ int outlet_init(struct outlet *outlet, void *area, size_t size);
 void outlet_deinit(struct outlet *outlet);
 
 void outlet_allow_backlog(struct outlet *outlet, size_t bytes);
-// What is staged now takes no room from later events.
-void outlet_exempt_staged(struct outlet *outlet);
+// What is unread now takes no room from later events.
+void outlet_exempt_unread(struct outlet *outlet);
 
 // Moves what fits into the ring.
 void outlet_flush(struct outlet *outlet);

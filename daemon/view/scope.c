@@ -63,14 +63,19 @@ int scope_follow_pids(struct scope *scope, const struct census *census, const in
 	return find_descendants(scope, census) < 0 ? error_no_memory(err) : 0;
 }
 
-int scope_add_team(struct scope *scope, const struct census *census, const struct team *team,
-		   const struct team *creator)
+int scope_add_team(struct scope *scope, const struct team *team, const struct team *creator)
 {
 	bool inherits = creator && descends(scope, creator);
-	if (set_descends(scope, team, inherits) < 0)
-		return -ENOMEM;
-	return inherits && team->flags & PROFILERD_TASK_PRESENT ? find_descendants(scope, census)
-								: 0;
+	scope->may_have_strays |= inherits && team->flags & PROFILERD_TASK_PRESENT;
+	return set_descends(scope, team, inherits);
+}
+
+int scope_adopt_teams(struct scope *scope, const struct census *census)
+{
+	if (!scope->may_have_strays)
+		return 0;
+	scope->may_have_strays = false;
+	return find_descendants(scope, census);
 }
 
 static bool is_in_cgroup(const struct team *team, uint64_t cgroup)

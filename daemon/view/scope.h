@@ -10,6 +10,7 @@ struct scope {
 	uint64_t cgroup; // 0 for every cgroup
 	// By team slot. Descent is noted at the fork, so it outlasts the parent.
 	ARRAY(bool) descends;
+	bool may_have_strays;
 };
 
 void scope_deinit(struct scope *scope);
@@ -18,10 +19,12 @@ void scope_deinit(struct scope *scope);
 int scope_follow_pids(struct scope *scope, const struct census *census, const int32_t *pids,
 		      size_t count, struct error *err);
 
-// Notes a new team's descent. Returns 1 if older teams turned out to descend from it, else 0 or
+// Notes a new team's descent. Returns 0 or -ENOMEM.
+int scope_add_team(struct scope *scope, const struct team *team, const struct team *creator);
+
+// Takes in teams that a scan found before their parents. Returns whether there were any, or
 // -ENOMEM.
-int scope_add_team(struct scope *scope, const struct census *census, const struct team *team,
-		   const struct team *creator);
+int scope_adopt_teams(struct scope *scope, const struct census *census);
 
 bool scope_holds(const struct scope *scope, const struct team *team);
 

@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-// So much of the present state can wait for a small ring while live events queue up behind it.
-// A larger one is paced by the reader, and the events that pass meanwhile count as lost.
-#define PRESENT_STATE_BACKLOG (32 * MIB)
-
 int view_init(struct view *view)
 {
 	uint32_t cpu_count = view->census->cpu_count;
@@ -124,7 +120,7 @@ void view_catch_up(struct view *view)
 static void repair_at_once(struct view *view)
 {
 	size_t backlog = view->outlet.backlog;
-	outlet_allow_backlog(&view->outlet, backlog + PRESENT_STATE_BACKLOG);
+	outlet_allow_backlog(&view->outlet, backlog + view->settings.present_state_size);
 	repair(view);
 	outlet_flush(&view->outlet);
 	outlet_allow_backlog(&view->outlet, backlog);
@@ -136,7 +132,7 @@ void view_open(struct view *view, int64_t time)
 	view->time = view->start_time = time;
 	tell_progress(view);
 	repair_at_once(view);
-	outlet_exempt_staged(&view->outlet);
+	outlet_exempt_unread(&view->outlet);
 }
 
 void view_close(struct view *view, int64_t time)
@@ -159,6 +155,9 @@ static void on_lost(struct view *view, const struct bridge_event *event)
 
 static void on_progress(struct view *view, const struct bridge_event *event)
 {
+	int adopted = scope_adopt_teams(&view->scope, view->census);
+	if (view_check(view, adopted) && adopted)
+		view_admit_teams(view);
 	view_catch_up(view);
 	if (view->phase == VIEW_LIVE &&
 	    view->time - view->progress_time >= view->settings.progress_period_ns &&

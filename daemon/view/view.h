@@ -18,6 +18,10 @@ struct view_settings {
 	int64_t sample_period_ns, snapshot_period_ns, progress_period_ns;
 	size_t max_wait_objects;
 	bool marks_losses; // with records, even without PROFILERD_DETAIL_EVENTS
+	// So much of the present state can wait for the reader while live events queue up behind
+	// it. A larger one is paced by the reader, and the events that pass meanwhile count as
+	// lost.
+	size_t present_state_size;
 };
 
 enum told_state {

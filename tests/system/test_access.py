@@ -3,6 +3,7 @@
 import grp
 import os
 import shutil
+import signal
 import sys
 import time
 
@@ -295,7 +296,12 @@ def test_an_unread_ring_keeps_its_connection_counted():
 
 
 def test_the_tier_can_be_turned_off():
-    with Daemon(config=f"ordinary_users = no\ngroup = {GROUP.gr_name}") as daemon:
+    with Daemon() as daemon:
+        earlier = connect_as(daemon, ALICE)
+        earlier.call("subscribe", flags=TEAMS)
+        daemon.config.write_text(f"ordinary_users = no\ngroup = {GROUP.gr_name}")
+        os.kill(daemon.pid, signal.SIGHUP)
+        assert earlier.receive() is None
         for op in ("subscribe", "status"):
             assert refusal(daemon, ALICE, op).code == "denied"
         connect_as(daemon, ALICE, [GROUP.gr_gid]).call("status")

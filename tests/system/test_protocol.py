@@ -4,6 +4,7 @@ import fcntl
 import mmap
 import os
 import socket
+import subprocess
 import sys
 import time
 
@@ -12,7 +13,8 @@ import pytest
 
 from harness import wire
 from harness.daemon import Daemon
-from harness.machine import BUILD, ROOT, output_of, peak_resident_bytes, wait_until
+from harness.machine import (BUILD, NOBODY, ROOT, acting_as, need_root, output_of,
+                             peak_resident_bytes, wait_until)
 from harness.wire import DETAILS, IDENTITY, IMAGES, SAMPLES, SCHED, TEAMS, THREADS
 from harness.workloads import build
 
@@ -249,6 +251,21 @@ def test_a_quiet_stream_shows_progress_every_second(daemon, sleeper):
     assert len(stream.of("progress")) >= 4 and events[-1].event == "progress"
 
 
+def test_long_arguments_are_cut_and_pass_through_the_smallest_ring(daemon, spawn):
+    long_word = "0123456789" * 4000
+    process = spawn("sh", "-c", 'for n in 1 2 3 4 5; do /bin/true "$0"; read line; done; exit 0',
+                    long_word, held=True)
+    stream = daemon.subscribe(TEAMS, pids=[process.pid], buffer_size=1 << 16, latency_ms=1)
+    process.release()
+    for done in range(1, 6):
+        wait_until(lambda: len(stream.of("team_removed")) == done)
+        process.send_line()
+    process.finish()
+    for event in stream.finish().of("team_exec", thread_name="true"):
+        assert 32767 <= len(event.args) <= 32768 and f"/bin/true {long_word}".startswith(event.args)
+    assert len(stream.of("team_exec", thread_name="true")) == 5
+
+
 def open_image(connection, **fields):
     connection.call("open_image", **fields)
     return os.fdopen(connection.descriptors.pop(), "rb")
@@ -296,11 +313,27 @@ def test_a_connection_has_one_unread_descriptor_at_a_time(daemon, sleeper):
     assert all(connection.receive().ok for _ in range(20)) and len(connection.descriptors) == 20
 
 
-def test_the_c_example_counts_samples_and_switches(daemon, spawn, tmp_path):
-    example = tmp_path / "ring_client"
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    example = tmp_path_factory.mktemp("example") / "ring_client"
     output_of("gcc", "-Wall", "-Werror", ROOT / "examples/ring_client.c", f"-I{ROOT}/client/lib",
               f"-I{ROOT}/protocol", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lprofilerd",
               "-o", example)
+    return example
+
+
+def test_the_library_refuses_a_listener_that_is_not_roots(example, spawn, tmp_path, closing):
+    need_root()
+    impostor = closing(socket.socket(socket.AF_UNIX))
+    impostor.bind(str(tmp_path / "s"))
+    with acting_as(NOBODY):
+        impostor.listen()
+    client = spawn(example, os.getpid(), env={"PROFILERD_SOCKET": tmp_path / "s"},
+                   stderr=subprocess.STDOUT)
+    assert f"user {NOBODY}, not to root's" in client.finish(status=1)
+
+
+def test_the_c_example_counts_samples_and_switches(daemon, spawn, example):
     process = spawn(build("activity"), "spin", 200, "nap", 100, held=True)
     client = spawn(example, process.pid, env={"PROFILERD_SOCKET": daemon.socket})
     assert client.read_line() == f"watching {process.pid}"

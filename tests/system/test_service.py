@@ -14,8 +14,8 @@ import pytest
 
 from harness.client import Connection
 from harness.daemon import Daemon
-from harness.machine import (BUILD, NOBODY, PATIENCE_S, acting_as, cpu_ns, need_root, need_tool,
-                             process_stat, process_tree, wait_until, wakeups)
+from harness.machine import (BUILD, CPUS, NOBODY, PATIENCE_S, acting_as, cpu_ns, need_root,
+                             need_tool, process_stat, process_tree, wait_until, wakeups)
 from harness.wire import ALL, TEAMS, THREADS, IMAGES
 from harness.workloads import build
 
@@ -56,6 +56,11 @@ def test_no_thread_of_the_engine_has_privileges(shared_daemon, sleeper):
         assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
     assert process_stat(engine)[19] == -15
     assert status_of(shared_daemon.pid)["Uid"] == ["0"] * 4
+
+
+def test_a_daemon_on_one_cpu_still_counts_them_all(sleeper):
+    with Daemon(prefix=["taskset", "-c", str(CPUS[0])]) as daemon:
+        assert daemon.subscribe(TEAMS, pids=[sleeper.pid]).reply.online_cpus == os.cpu_count()
 
 
 def test_an_idle_daemon_never_wakes(shared_daemon, sleeper):

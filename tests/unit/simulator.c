@@ -1,5 +1,5 @@
-// A random kernel with gaps, and two views of it: one with room for everything, and one with the
-// smallest ring and a reader that stalls. tests/system/test_views.py checks what they wrote.
+// A random kernel with gaps, and two views of it: one with room for everything, and one with a
+// small ring and a reader that stalls. tests/system/test_views.py checks what they wrote.
 //
 //   simulator SEED FLAGS SCOPE DIRECTORY
 #include <assert.h>
@@ -104,20 +104,34 @@ static void choose_owner(struct team *team)
 					   .capabilities = !pick(16) };
 }
 
-static void fork_team(const struct team *parent)
+static void add_team(int32_t id, int32_t parent_id, uint32_t flags)
 {
 	struct team *team = calloc(1, sizeof(*team));
-	*team = (struct team){ .id = free_id(),
-			       .parent_id = parent ? parent->id : 0,
+	*team = (struct team){ .id = id,
+			       .parent_id = parent_id,
+			       .flags = flags,
 			       .start_time = keeper.now,
 			       .name = "forked",
 			       .args = strdup("forked 1 2"),
 			       .cgroup = strdup("/") };
 	choose_place(team);
 	choose_owner(team);
-	census_add_team(&keeper, team, parent);
+	census_add_team(&keeper, team, census_find_team(&keeper.census, parent_id));
 	add_thread(team, team->id);
 	add_image(team, 0x10000);
+}
+
+// After a loss, a scan finds a child before its parent.
+static void find_family(void)
+{
+	int32_t parent_id = free_id(), child_id = parent_id;
+	while (child_id == parent_id)
+		child_id = free_id();
+	add_team(child_id, parent_id, PROFILERD_TASK_PRESENT);
+	add_team(parent_id, FIRST_PID, PROFILERD_TASK_PRESENT);
+	CENSUS_TELL(&keeper, PROGRESS);
+	if (keeper.sink.deliver && readers[0].view.scope.by_descent)
+		assert(view_holds(&readers[0].view, census_find_team(&keeper.census, child_id)));
 }
 
 static void switch_to(uint32_t cpu, struct thread *next, uint8_t state)
@@ -171,8 +185,10 @@ static void change_life(struct thread *thread)
 	struct team *team = thread->team;
 	switch (pick(10)) {
 	case 0:
-		if (threads.count < MAX_THREADS)
-			fork_team(pick(2) ? team : census_find_team(&keeper.census, FIRST_PID));
+		if (threads.count < MAX_THREADS && pick(4))
+			add_team(free_id(), pick(2) ? team->id : FIRST_PID, 0);
+		else if (threads.count < MAX_THREADS)
+			find_family();
 		break;
 	case 1:
 		if (threads.count < MAX_THREADS)
@@ -322,6 +338,7 @@ static void subscribe(struct reader *reader, uint32_t flags, const char *scope, 
 
 static void finish(struct reader *reader)
 {
+	reader->view.settings.present_state_size = MIB;
 	view_close(&reader->view, keeper.now);
 	while (read_ring(reader))
 		;
@@ -362,7 +379,7 @@ static void boot(void)
 	for (size_t cpu = 0; cpu < CPUS; cpu++)
 		running[cpu] = &idle;
 	add_image(&kernel, KERNEL_TEXT);
-	fork_team(NULL);
+	add_team(FIRST_PID, 0, 0);
 	for (int i = 0; i < 2000; i++)
 		take_step();
 }
@@ -375,7 +392,7 @@ int main(int argc, char **argv)
 	uint32_t flags = strtoul(argv[2], NULL, 0);
 	boot();
 	subscribe(&readers[0], flags, argv[3], 16 * MIB, "roomy");
-	subscribe(&readers[1], flags, argv[3], 64 * KIB, "cramped");
+	subscribe(&readers[1], flags, argv[3], (pick(2) ? 64 : 8) * KIB, "cramped");
 	keeper.sink.deliver = deliver;
 	for (int step = 0; step < STEPS; step++) {
 		take_step();
