@@ -100,6 +100,7 @@ view_handler view_on_team_added, view_on_team_changed, view_on_team_removed, vie
 	view_on_thread_renamed, view_on_thread_removed, view_on_image_added, view_on_image_removed,
 	view_on_kernel_symbol;
 void view_admit_teams(struct view *view);
+void view_list_execs(struct view *view);
 // Returns false if the room ran out first.
 bool view_repair_teams(struct view *view);
 

@@ -24,7 +24,7 @@ static void mark_stale(struct view *view, struct told_team *told)
 // Whether a change to the team can be told now. If not, it is counted and left to the repair.
 static bool may_tell(struct view *view, struct told_team *told, uint32_t flag)
 {
-	if (!told->listed && view_has_room(view, CLASS_LIFE_CYCLE))
+	if (view->phase == VIEW_LIVE && !told->listed && view_has_room(view, CLASS_LIFE_CYCLE))
 		return true;
 	mark_stale(view, told);
 	view_shed(view, flag, 1);
@@ -64,6 +64,9 @@ static bool repair_threads(struct view *view, const struct team *team)
 
 static bool repair_team(struct view *view, struct told_team *told)
 {
+	// An exec is no part of the present state; view_list_execs() comes back to it.
+	if (told->executed && view->phase == VIEW_OPENING)
+		return true;
 	if (!view_has_room(view, CLASS_LIFE_CYCLE))
 		return false;
 	bool is_kernel = told->team->slot == KERNEL_TEAM_SLOT;
@@ -93,6 +96,13 @@ bool view_repair_teams(struct view *view)
 	if (done)
 		memmove(slots, slots + done, view->stale_teams.count * sizeof(*slots));
 	return view->stale_teams.count == 0;
+}
+
+void view_list_execs(struct view *view)
+{
+	for (size_t slot = 0; slot < view->teams.capacity; slot++)
+		if (view->teams.items[slot].executed)
+			mark_stale(view, &view->teams.items[slot]);
 }
 
 static void enter_scope(struct view *view, const struct team *team)
@@ -166,8 +176,6 @@ static void on_exec(struct view *view, struct told_team *told)
 {
 	view_forget_images(view, told);
 	told->executed = told->announced;
-	if (view->phase == VIEW_OPENING)
-		mark_stale(view, told);
 	if (may_tell(view, told, TEAMS))
 		view_tell_exec(view, told);
 }

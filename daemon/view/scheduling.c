@@ -217,7 +217,8 @@ void view_begin_scheduling(struct view *view, struct told_thread *told)
 
 void view_end_scheduling(struct view *view, struct told_thread *told)
 {
-	make_blocked(view, told, B_THREAD_EXITING);
+	if (view->phase == VIEW_LIVE)
+		make_blocked(view, told, B_THREAD_EXITING);
 }
 
 void view_open_cpus(struct view *view)

@@ -95,16 +95,17 @@ static void end_present_state(struct view *view)
 	tell_progress(view);
 	view->phase = VIEW_LIVE;
 	view_tell_losses(view);
+	view_list_execs(view);
 }
 
 static void repair(struct view *view)
 {
 	view_tell_losses(view);
 	view->shed_below = CLASS_LIFE_CYCLE;
-	if (!view_repair_teams(view))
-		return;
-	if (view->phase == VIEW_OPENING)
+	if (view->phase == VIEW_OPENING && view_repair_teams(view))
 		end_present_state(view);
+	if (view->phase == VIEW_OPENING || !view_repair_teams(view))
+		return;
 	view_repair_scheduling(view);
 	view->shed_below = 0;
 }

@@ -263,7 +263,8 @@ def test_a_user_samples_at_up_to_10_khz(daemon):
 
 def test_a_users_stack_copies_are_limited_unless_root_wants_them_too(run_as):
     """Each stack takes at least a page, so 400 KiB a second are 100 stacks at most."""
-    def count_whole_stacks(stream, process):
+    def count_whole_stacks(process):
+        stream = subscribe_as(daemon, ALICE, SAMPLES | DETAILS)
         start = time.monotonic()
         process.send_line()
         process.read_line()
@@ -273,12 +274,10 @@ def test_a_users_stack_copies_are_limited_unless_root_wants_them_too(run_as):
 
     with Daemon(config="user_stack_rate = 400K") as daemon:
         process = run_as(ALICE, "wait", "spin", 300, "wait", "spin", 300, "wait")
-        whole, _, seconds = count_whole_stacks(subscribe_as(daemon, ALICE, SAMPLES | DETAILS),
-                                                process)
+        whole, _, seconds = count_whole_stacks(process)
         assert 0 < whole <= 100 * seconds + 15
         daemon.subscribe(SAMPLES, pids=[process.pid])
-        whole, count, _ = count_whole_stacks(subscribe_as(daemon, ALICE, SAMPLES | DETAILS),
-                                              process)
+        whole, count, _ = count_whole_stacks(process)
         assert whole == count
 
 

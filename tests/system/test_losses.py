@@ -212,7 +212,8 @@ def test_the_promises_hold_through_overload_and_after_it(daemon, spawn):
     wait_until(lambda: daemon.status().subscriptions[0].dropped)
     stream.resume()
     wait_until(lambda: len(stream.of("team_added")) == len(stream.of("team_removed")) + 2
-               and stream.of("lost") and stream.of("progress")[-1].time > stream.of("lost")[-1].time)
+               and stream.of("lost")
+               and stream.of("progress")[-1].time > stream.of("lost")[-1].time)
     process.send_line()
     (start, before), (end, after) = marks(process.read_line() + "\n" + process.read_line())
     stream.finish()

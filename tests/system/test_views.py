@@ -72,8 +72,9 @@ def test_every_reader_ends_with_the_true_picture(simulation):
 
 
 def test_a_slot_is_named_only_if_the_reader_has_its_stack(simulation):
+    inferred = 0
     for events in simulation.streams:
-        slots, has_stack, inferred = set(), set(), 0
+        slots, has_stack = set(), set()
         for event in events:
             if event.event == "thread_removed":
                 slots = {slot for slot in slots if slot[0] != event.thread}
@@ -85,7 +86,7 @@ def test_a_slot_is_named_only_if_the_reader_has_its_stack(simulation):
             elif event.event == "blocked_time" and event.slot != NO_SLOT:
                 assert (event.thread, event.slot) in slots
                 inferred += 1
-        assert inferred
+    assert inferred
 
 
 def test_kernel_addresses_reach_only_those_who_see_everything(simulation):

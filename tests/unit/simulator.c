@@ -74,8 +74,9 @@ static void add_image(struct team *team, uint64_t start)
 {
 	size_t index = team_image_index(team, start);
 	if (index < team->images.count && team->images.items[index]->start == start) {
-		AUTO_FREE struct image *old = team->images.items[index];
+		struct image *old = team->images.items[index];
 		census_remove_image(&keeper, team, index);
+		free(old);
 	}
 	struct image *image = calloc(1, sizeof(*image) + 8);
 	*image = (struct image){ .type = B_LIBRARY_IMAGE, .start = start, .end = start + 0x1000 };
