@@ -23,6 +23,7 @@
 	X(symbolize) \
 	X(tail) \
 	X(status) \
+	X(doctor) \
 	// Keep this line last.
 // clang-format on
 
@@ -100,6 +101,9 @@ struct command {
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
+
+extern const struct command *const commands[]; // ends with NULL
+const struct command *command_find(const char *name); // or NULL
 
 // Returns the argument at `index`, or NULL if there are fewer.
 static inline const char *invocation_argument(const struct invocation *invocation, size_t index)

@@ -23,6 +23,11 @@ static const struct {
 	{ "snapshots", PROFILERD_SNAPSHOT_EVENTS },
 };
 
+const char *flag_name_at(size_t index)
+{
+	return index < ARRAY_SIZE(names) ? names[index].name : NULL;
+}
+
 static uint32_t flags_named(const char *word, size_t length)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)

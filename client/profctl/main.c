@@ -4,33 +4,23 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "client/profctl/complete.h"
 #include "client/profctl/options.h"
 
 #define EXIT_USAGE 2
-
-#define LIST_COMMAND(name) &name##_command,
-static const struct command *const commands[] = { COMMANDS(LIST_COMMAND) };
 
 static void print_overview(FILE *out)
 {
 	fputs("Usage: profctl COMMAND [OPTIONS]\n\n"
 	      "Shows where the time went, on the CPU and off it.\n\nCommands:\n",
 	      out);
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+	for (size_t i = 0; commands[i]; i++)
 		fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\nExamples:\n"
 	      "  sudo profctl record -- make -j4\n"
 	      "  profctl report\n"
 	      "  profctl record --help\n",
 	      out);
-}
-
-static const struct command *find_command(const char *name)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		if (strcmp(commands[i]->name, name) == 0)
-			return commands[i];
-	return NULL;
 }
 
 static int run_command(const struct command *command, int argc, char **argv, struct error *err)
@@ -50,10 +40,12 @@ static int run_without_command(int argc, char **argv, struct error *err)
 	const char *name = wants_help ? argv[2] : argv[1];
 	if (!name)
 		print_overview(stdout);
-	else if (find_command(name))
-		options_print_help(find_command(name), stdout);
+	else if (command_find(name))
+		options_print_help(command_find(name), stdout);
 	else if (!strcmp(name, "--version") || !strcmp(name, "version"))
 		puts("profctl " PROFILERD_VERSION);
+	else if (!strcmp(argv[1], "--complete"))
+		complete(argv + 2, (size_t)argc - 2);
 	else
 		return error_usage(err, "there is no command '%s'", name);
 	return 0;
@@ -69,7 +61,7 @@ int main(int argc, char **argv)
 	}
 
 	struct error err = { "" };
-	const struct command *command = find_command(argv[1]);
+	const struct command *command = command_find(argv[1]);
 	int result = command ? run_command(command, argc - 1, argv + 1, &err)
 			     : run_without_command(argc, argv, &err);
 	if (result >= 0 && (fflush(stdout) != 0 || ferror(stdout)))

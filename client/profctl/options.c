@@ -8,7 +8,6 @@
 #include "client/profctl/flag_names.h"
 #include "client/text/parse.h"
 
-#define OPTIONS_MAX 48
 #define FIRST_LONG_VALUE 256
 
 // The options of one command: its own, then the shared ones.
@@ -242,14 +241,25 @@ void invocation_deinit(struct invocation *invocation)
 	free(invocation->threads.items);
 }
 
+struct option_list options_of(const struct command *command)
+{
+	struct option_set set = { 0 };
+	gather_options(command, &(struct invocation){ 0 }, &set);
+	struct option_list list = { 0 };
+	for (size_t i = 0; i < set.count; i++) {
+		list.options[i] = set.options[i];
+		list.options[i].target = NULL;
+	}
+	return list;
+}
+
 void options_print_help(const struct command *command, FILE *out)
 {
 	fprintf(out, "Usage: profctl %s %s\n\n%s\nOptions:\n", command->name, command->synopsis,
 		command->description);
 
-	struct option_set set = { 0 };
-	gather_options(command, &(struct invocation){ 0 }, &set);
-	for (const struct command_option *option = set.options; option->name; option++) {
+	struct option_list list = options_of(command);
+	for (const struct command_option *option = list.options; option->name; option++) {
 		char letter[] = { '-', option->letter, ',', 0 }, form[64];
 		snprintf(form, sizeof(form), "%3s --%s %s", option->letter ? letter : "",
 			 option->name, option->value_name ?: "");

@@ -1,7 +1,6 @@
 #include "kernel-bridge/linux/kernel_facts.h"
 
 #include <bpf/btf.h>
-#include <linux/version.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -68,22 +67,6 @@ struct kernel_types kernel_read_types(void)
 		.is_recent = btf__find_by_name_kind(btf, "btf_trace_csd_queue_cpu",
 						    BTF_KIND_TYPEDEF) > 0,
 	};
-}
-
-bool kernel_lets_samples_copy(const char *release, const char *version)
-{
-	// Debian's release says 6.1.0 for every level.
-	const char *debian = strstr(version, "Debian ");
-	const char *numbers = debian ? debian + strlen("Debian ") : release;
-	unsigned long parts[3] = { 0 };
-	for (size_t i = 0; i < 3; i++) {
-		char *end;
-		parts[i] = strtoul(numbers, &end, 10);
-		numbers = end + (*end == '.');
-	}
-	unsigned long level = KERNEL_VERSION(parts[0], parts[1], parts[2]);
-	return level >= KERNEL_VERSION(6, 3, 10) ||
-	       (level >= KERNEL_VERSION(6, 1, 36) && level < KERNEL_VERSION(6, 2, 0));
 }
 
 struct address_range kernel_scheduler_text(void)

@@ -14,10 +14,6 @@ struct kernel_types {
 
 struct kernel_types kernel_read_types(void);
 
-// Whether the sampling interrupt may read user memory; on some kernels that can deadlock. The
-// arguments are those of uname().
-bool kernel_lets_samples_copy(const char *release, const char *version);
-
 struct address_range {
 	uint64_t start, end;
 };

@@ -8,6 +8,7 @@
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "base/linux_level.h"
 #include "base/log.h"
 #include "kernel-bridge/linux/kernel_facts.h"
 
@@ -154,7 +155,8 @@ static int configure(struct programs *programs, const uint8_t *syscall_traits, s
 		return error_errno(err, "cannot read /proc and /sys, which must be mounted");
 	programs->cpu_count = (uint32_t)cpus;
 	programs->sched_ring_slots = ring_size(8 * MIB, cpus) / sizeof(struct sched_record);
-	programs->samples_can_copy = kernel_lets_samples_copy(kernel.release, kernel.version);
+	programs->samples_can_copy =
+		linux_lets_samples_copy(linux_level(kernel.release, kernel.version));
 	if (!programs->samples_can_copy)
 		log_line("kernel %s can deadlock if a sample copies its stack, so samples follow "
 			 "frame pointers; 6.1.36, 6.3.10 and later give whole stacks",
