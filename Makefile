@@ -42,7 +42,7 @@ $(BUILD)/objects/%.o: %.c
 
 BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -O2 -g -Wall -I. \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch) -ffile-prefix-map=$(CURDIR)=.
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) -ffile-prefix-map=$(CURDIR)=.
 GENERATED_HEADERS += $(BUILD)/generated/capture.skeleton.h
 
 # Linking drops the DWARF, and keeps the BTF that loading needs.
@@ -68,9 +68,10 @@ $(BUILD)/bin/profctl: $(CLIENT_OBJECTS) $(BUILD)/common.a
 	@mkdir -p $(@D)
 	$(LINK) $^ $(CLIENT_LIBS) -o $@
 
-$(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a
+$(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a client/lib/profilerd.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,libprofilerd.so.0,--no-undefined $^ $(LIBRARY_LIBS) -o $@.0
+	$(LINK) -shared -Wl,-soname,libprofilerd.so.0,--no-undefined \
+		-Wl,--version-script=$(filter %.map,$^) $(filter-out %.map,$^) $(LIBRARY_LIBS) -o $@.0
 	ln -sf libprofilerd.so.0 $@
 
 $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
@@ -80,6 +81,6 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/deps.mk mk/test.mk mk/lint.mk
+include mk/deps.mk mk/test.mk mk/lint.mk mk/install.mk
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -path $(BUILD)/vm -prune -o -type f -name '*.d' -print 2>/dev/null)

@@ -1,7 +1,7 @@
 # `make deps` installs what the build needs; `make deps test` also what the tests need, and so on.
 .PHONY: deps
 deps:
-	tools/install-deps $(filter test lint fuzz bench,$(MAKECMDGOALS:soak=test))
+	tools/install-deps $(filter test test-vm lint fuzz bench deb,$(MAKECMDGOALS:soak=test))
 
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 .NOTPARALLEL:

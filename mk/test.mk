@@ -14,10 +14,10 @@ UNIT_TESTS := $(basename $(call picked,tests/unit/*_test.c))
 SYSTEM_TESTS := $(call picked,tests/system/test_*.py)
 FUZZERS := $(basename $(call picked,tests/fuzz/*.c))
 
-.PHONY: test test-unit test-programs sanitized fuzz fuzzers bench soak
+.PHONY: test test-unit test-vm test-programs sanitized fuzz fuzzers bench soak
 
 test test-unit:
-	@$(MAKE) -s $(PARALLEL) test-programs $(if $(filter test,$@),all)
+	@$(MAKE) -s $(PARALLEL) test-programs $(if $(filter test,$@),all man)
 	@$(MAKE) -s $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' test-programs \
 		$(if $(filter test,$@),all)
 	@PROFILERD_BUILD=$(BUILD) $(PYTHON) tests/run.py $(UNIT_TESTS:%=$(BUILD)/%) \
@@ -25,6 +25,9 @@ test test-unit:
 
 test-programs: $(UNIT_TESTS:%=$(BUILD)/%) $(BUILD)/tests/unit/simulator
 	@:
+
+test-vm:
+	@PROFILERD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m vm $(or $(ONLY),'') $(VM_TESTS)
 
 sanitized:
 	@$(MAKE) -s $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZE)' all
