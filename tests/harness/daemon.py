@@ -42,8 +42,9 @@ class Daemon:
 
     def _answers(self):
         assert self.process.poll() is None, f"the daemon did not start:\n{self.log}"
-        with contextlib.suppress(FileNotFoundError, ConnectionRefusedError):
-            return self.status()
+        with contextlib.suppress(FileNotFoundError, ConnectionError):
+            with Connection(self.socket) as connection:
+                return connection.request("status")
 
     @property
     def log(self):

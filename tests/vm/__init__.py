@@ -1,0 +1,1 @@
+"""Runs tests in QEMU guests: on other kernels and processors, and where they change the machine."""
