@@ -169,7 +169,7 @@ int selection_set_range(struct selection *selection, const struct model *model, 
 	bool expired = names_a_moment && first < start - NS_PER_MINUTE;
 	selection->since = MAX(first, start);
 	selection->until = MIN(last, end);
-	if (!expired && (selection->since < selection->until || (!since && !until)))
+	if (!expired && (selection->since < selection->until || (first <= start && last >= end)))
 		return 0;
 	return error_set(err, -ERANGE,
 			 "the recording holds nothing from %s to %s\n"

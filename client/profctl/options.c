@@ -78,6 +78,11 @@ static void gather_options(const struct command *command, struct invocation *to,
 	};
 }
 
+static int add_text(text_list *list, const char *text, struct error *err)
+{
+	return ARRAY_PUSH(list, text) < 0 ? error_no_memory(err) : 0;
+}
+
 static int set_choice(const struct command_option *option, const char *text, struct error *err)
 {
 	char known[256] = "";
@@ -106,7 +111,7 @@ static int set_option(const struct command_option *option, const char *text, str
 		wanted = *text ? NULL : "a value";
 		break;
 	case OPTION_TEXTS:
-		return ARRAY_PUSH((text_list *)option->target, text) < 0 ? error_no_memory(err) : 0;
+		return add_text(option->target, text, err);
 	case OPTION_CHOICE:
 		return set_choice(option, text, err);
 	case OPTION_COUNT:
@@ -155,7 +160,9 @@ static int read_options(const struct option_set *set, int argc, char **argv, tex
 		if (option)
 			result = set_option(option, optarg, err);
 		else if (value == 1)
-			result = ARRAY_PUSH(arguments, optarg) < 0 ? error_no_memory(err) : 0;
+			result = add_text(arguments, optarg, err);
+		else if (value == '?' && !optopt && strncmp(argv[optind - 1], "-- ", 3) == 0)
+			result = add_text(arguments, argv[optind - 1], err); // SQL with a comment
 		else if (value == ':')
 			result = error_usage(err, "%s needs a value", argv[optind - 1]);
 		else if (optopt && !find_option(set, optopt))

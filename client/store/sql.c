@@ -120,8 +120,7 @@ static int choose_plan(sqlite3_vtab *base, sqlite3_index_info *info)
 	info->estimatedRows = (int64_t)rows + 1;
 	info->orderByConsumed = description->source->event && info->nOrderBy == 1 &&
 				description->columns->bounds & SQL_UNTIL &&
-				info->aOrderBy->iColumn == 0 && !info->aOrderBy->desc &&
-				!memchr(plan, '=', used);
+				info->aOrderBy->iColumn == 0 && !info->aOrderBy->desc;
 	info->needToFreeIdxStr = true;
 	return (info->idxStr = sqlite3_mprintf("%s", plan)) ? SQLITE_OK : SQLITE_NOMEM;
 }

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from harness.background import Recorder
 from harness.daemon import Daemon
 from harness.machine import BUILD, SANITIZED_BUILD, Cgroup, LoopDevice
 from harness.profctl import Profctl
@@ -72,6 +73,12 @@ def module_profctl(module_daemon, tmp_path_factory):
 def spawn(closing):
     """spawn(*command, held=False, cpu=None) gives a Process that does not outlive the test."""
     return lambda *command, **options: closing(Process(*command, **options))
+
+
+@pytest.fixture
+def start(profctl, closing):
+    """start(*options, name="flight") gives a Recorder that does not outlive the test."""
+    return lambda *options, **settings: closing(Recorder(profctl, *options, **settings))
 
 
 @pytest.fixture
