@@ -1,5 +1,6 @@
 #include "client/model/code_map.h"
 
+#include <search.h>
 #include <string.h>
 
 #include "base/macros.h"
@@ -34,7 +35,7 @@ static void forget_files(struct code_map *map)
 void code_map_deinit(struct code_map *map)
 {
 	forget_files(map);
-	free(map->kernel.images.items);
+	address_space_deinit(&map->kernel);
 	free(map->jobs.items);
 }
 
@@ -52,6 +53,45 @@ static uint32_t generator_of(struct code_map *map, struct address_space *space)
 						     .process = space->process });
 	}
 	return space->generator;
+}
+
+static int compare_images(const void *left, const void *right)
+{
+	const struct image *a = left, *b = right;
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+void code_map_remove_image(struct address_space *space, int32_t id)
+{
+	struct image *image = id_map_get(&space->images, (uint32_t)id);
+	if (!image)
+		return;
+	tdelete(image, &space->by_address, compare_images);
+	id_map_remove(&space->images, (uint32_t)id);
+	free(image);
+}
+
+static bool insert_image(struct address_space *space, struct image image)
+{
+	code_map_remove_image(space, image.id);
+	struct image *kept = malloc(sizeof(*kept));
+	if (!kept || id_map_set(&space->images, (uint32_t)image.id, kept) < 0) {
+		free(kept);
+		return false;
+	}
+	*kept = image;
+	return tsearch(kept, &space->by_address, compare_images);
+}
+
+void address_space_deinit(struct address_space *space)
+{
+	ID_MAP_FOREACH(&space->images, entry) {
+		tdelete(entry->pointer, &space->by_address, compare_images);
+		free(entry->pointer);
+	}
+	id_map_deinit(&space->images);
 }
 
 void code_map_add_image(struct code_map *map, struct address_space *space,
@@ -84,20 +124,8 @@ void code_map_add_image(struct code_map *map, struct address_space *space,
 			  model_intern_string(map->model, build_id),
 			  generated ? FILE_GENERATED : FILE_PROGRAM },
 	};
-	if (ARRAY_PUSH(&space->images, image) < 0)
+	if (!insert_image(space, image))
 		map->model->out_of_memory = true;
-	space->unsorted = true;
-}
-
-void code_map_remove_image(struct address_space *space, int32_t id)
-{
-	for (size_t i = space->images.count; i--;) {
-		if (space->images.items[i].id == id) {
-			space->images.items[i] = space->images.items[--space->images.count];
-			space->unsorted = true;
-			return;
-		}
-	}
 }
 
 void code_map_clear_space(struct code_map *map, struct address_space *space)
@@ -105,33 +133,32 @@ void code_map_clear_space(struct code_map *map, struct address_space *space)
 	if (space->generator)
 		code_map_ask(map,
 			     (struct name_job){ NOTE_GENERATOR_ENDED, .source = space->generator });
-	free(space->images.items);
-	*space = (struct address_space){ .process = space->process };
+	address_space_deinit(space);
+	space->generator = 0;
 }
 
-static int compare_images(const void *left, const void *right)
+struct search {
+	uint64_t address;
+	struct image **before;
+};
+
+static int steer_search(const void *key, const void *node)
 {
-	const struct image *a = left, *b = right;
-	return (a->start > b->start) - (a->start < b->start);
+	const struct search *search = key;
+	struct image *image = (struct image *)node;
+	if (image->start > search->address)
+		return -1;
+	*search->before = image;
+	return search->address - image->start >= image->size;
 }
 
 // Returns the last image that starts at or below `address`.
 static struct image *image_before(struct address_space *space, uint64_t address)
 {
-	if (!space || !space->images.count)
-		return NULL;
-	if (TAKE(space->unsorted, false))
-		qsort(space->images.items, space->images.count, sizeof(struct image),
-		      compare_images);
-	size_t low = 0, high = space->images.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (space->images.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? &space->images.items[low - 1] : NULL;
+	struct image *before = NULL;
+	if (space)
+		tfind(&(struct search){ address, &before }, &space->by_address, steer_search);
+	return before;
 }
 
 static bool image_holds(const struct image *image, uint64_t address)
@@ -288,8 +315,8 @@ void code_map_move(struct code_map *map, struct model *model)
 
 void code_map_move_space(struct code_map *map, struct address_space *space)
 {
-	for (size_t i = 0; i < space->images.count; i++) {
-		struct image *image = &space->images.items[i];
+	ID_MAP_FOREACH(&space->images, entry) {
+		struct image *image = entry->pointer;
 		image->file.path = model_intern_string(map->model, image->file.path);
 		image->file.build_id = model_intern_string(map->model, image->file.build_id);
 		image->locations = NULL;

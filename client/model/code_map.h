@@ -16,8 +16,8 @@ struct image {
 // The code of one process. Zeroed, it has none.
 struct address_space {
 	struct jit_process process;
-	ARRAY(struct image) images;
-	bool unsorted;
+	struct id_map images; // by id; it owns them
+	void *by_address; // a tree of the same, for tsearch()
 	uint32_t generator; // not 0 once it has generated code
 };
 
@@ -45,6 +45,7 @@ void code_map_add_image(struct code_map *map, struct address_space *space,
 			const struct profilerd_image_detail *detail,
 			const struct system_profiler_image_info *info);
 void code_map_remove_image(struct address_space *space, int32_t id);
+void address_space_deinit(struct address_space *space);
 void code_map_clear_space(struct code_map *map, struct address_space *space);
 
 // `space` can be NULL.

@@ -17,7 +17,7 @@ static void free_entries(struct id_map *map)
 void decoder_deinit(struct decoder *decoder)
 {
 	ID_MAP_FOREACH(&decoder->teams, entry)
-		free(((struct live_team *)entry->pointer)->space.images.items);
+		address_space_deinit(&((struct live_team *)entry->pointer)->space);
 	free_entries(&decoder->teams);
 	free_entries(&decoder->threads);
 	free_entries(&decoder->objects);

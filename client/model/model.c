@@ -52,6 +52,14 @@ size_t model_row_count(const struct model *model, enum model_table table)
 	return table_of(model, table).count;
 }
 
+size_t model_size(const struct model *model)
+{
+	size_t size = model->text_bytes;
+	for (enum model_table table = 0; table < MODEL_TABLE_COUNT; table++)
+		size += model_row_count(model, table) * tables[table].row_size;
+	return size;
+}
+
 const void *model_row(const struct model *model, enum model_table table, uint32_t id)
 {
 	return table_of(model, table).items + id * tables[table].row_size;
@@ -171,6 +179,7 @@ const char *model_intern_string(struct model *model, const char *text)
 		model->out_of_memory = true;
 		return empty_string;
 	}
+	model->text_bytes += strlen(clean) + 1;
 	return TAKE_PTR(clean);
 }
 

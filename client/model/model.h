@@ -172,6 +172,7 @@ struct model {
 	ARRAY(struct model_change) changes;
 
 	uint64_t last_serial;
+	size_t text_bytes; // in all its strings
 	struct model_indexes *indexes;
 };
 
@@ -237,6 +238,9 @@ uint32_t model_intern_nameless_function(struct model *model, uint32_t file, uint
 
 // Call this after changing a row in place.
 void model_note_change(struct model *model, enum model_table table, uint32_t id);
+
+// Roughly what its rows and strings take, in memory or in a block.
+size_t model_size(const struct model *model);
 
 // For code that treats all tables alike. A new row is zeroed; NULL means out of memory.
 size_t model_row_count(const struct model *model, enum model_table table);

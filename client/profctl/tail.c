@@ -6,7 +6,7 @@
 #define USUAL_FLAGS                                                        \
 	(B_SYSTEM_PROFILER_TEAM_EVENTS | B_SYSTEM_PROFILER_THREAD_EVENTS | \
 	 (DEFAULT_FLAGS & ~PROFILERD_OFFCPU_EVENTS))
-#define ROWS_BEFORE_RENEWAL 200000
+#define SIZE_BEFORE_RENEWAL (4 * MIB)
 
 static bool json;
 
@@ -110,11 +110,6 @@ static int print_lines(struct tail *tail, struct live *live, struct error *err)
 	return fflush(stdout) == 0 ? 0 : error_errno(err, "cannot write the output");
 }
 
-static size_t rows_in(const struct model *model)
-{
-	return model->stacks.count + model->wait_objects.count + 10 * model->threads.count;
-}
-
 static int run_tail(const struct invocation *invocation, struct error *err)
 {
 	AUTO(tail_deinit) struct tail tail = { .flags = invocation->flags ?: USUAL_FLAGS };
@@ -125,15 +120,15 @@ static int run_tail(const struct invocation *invocation, struct error *err)
 	struct live *live = capture_live(capture);
 	live_set_tap(live, take_event, &tail);
 	struct event_batch batch;
-	size_t rows_kept = 0;
+	size_t size_kept = 0;
 	while ((result = capture_read(capture, -1, &batch, err)) > 0) {
 		if ((result = print_lines(&tail, live, err)) < 0)
 			return result;
-		if (rows_in(live_model(live)) < 2 * rows_kept + ROWS_BEFORE_RENEWAL)
+		if (model_size(live_model(live)) < 2 * size_kept + SIZE_BEFORE_RENEWAL)
 			continue;
 		if ((result = live_renew(live, &batch, err)) < 0)
 			return result;
-		rows_kept = rows_in(live_model(live));
+		size_kept = model_size(live_model(live));
 	}
 	return result ?: capture_exit_status(capture);
 }

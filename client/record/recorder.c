@@ -10,8 +10,7 @@
 #define SEGMENT_MIN_NS (500 * NS_PER_MS)
 // These bound the recorder's memory, and what a reader loads to see a moment.
 #define SEGMENT_MAX_NS (600 * NS_PER_S)
-#define SEGMENT_MAX_ROWS 300000
-#define SEGMENT_MAX_TEAMS 20000
+#define SEGMENT_MAX_MODEL_BYTES (4 * MIB)
 
 // A smaller difference between two clocks' counts of a gap is no sign of a reboot.
 #define SAME_BOOT_NS (2 * NS_PER_S)
@@ -22,7 +21,7 @@ struct recorder {
 	struct triggers *triggers; // or NULL
 	bool in_stream;
 	int64_t stream_start, segment_start, committed_at, committed_until;
-	size_t segment_first_rows, segment_first_teams, losses_counted;
+	size_t first_model_size, losses_counted;
 	int64_t cpu_ns; // that the daemons of ended streams used
 	struct recorder_progress progress;
 };
@@ -65,18 +64,11 @@ void recorder_prepare_stream(const struct recorder *recorder, struct live *live)
 	live_continue(live, same_boot ? 0 : end + MAX(gap, NS_PER_S) - now, earlier->last_serial);
 }
 
-static size_t row_count(const struct model *model)
-{
-	return model->stacks.count + model->frames.count + model->threads.count +
-	       model->wait_objects.count + model->losses.count;
-}
-
 static int begin_segment(struct recorder *recorder, struct model *model,
 			 const struct event_batch *present, struct error *err)
 {
 	recorder->segment_start = model->info.end_time;
-	recorder->segment_first_rows = row_count(model);
-	recorder->segment_first_teams = model->teams.count;
+	recorder->first_model_size = model_size(model);
 	recorder->losses_counted = 1;
 	if (recorder->triggers)
 		triggers_begin(recorder->triggers, model, present);
@@ -107,14 +99,14 @@ static double segment_fullness(const struct recorder *recorder, const struct mod
 						  SEGMENT_MIN_NS, SEGMENT_MAX_NS)
 					  : SEGMENT_MAX_NS;
 	double time = (double)(model->info.end_time - recorder->segment_start) / (double)max_ns;
-	double rows = (double)(row_count(model) - recorder->segment_first_rows) / SEGMENT_MAX_ROWS;
-	double teams =
-		(double)(model->teams.count - recorder->segment_first_teams) / SEGMENT_MAX_TEAMS;
+	// A large model is copied less often.
+	double rows = (double)(model_size(model) - recorder->first_model_size) /
+		      (double)MAX(recorder->first_model_size, SEGMENT_MAX_MODEL_BYTES);
 	double bytes = 0;
 	if (options->max_bytes)
 		bytes = (double)recording_writer_progress(recorder->writer).segment_bytes *
 			SEGMENTS_PER_LIMIT / (double)options->max_bytes;
-	return MAX(MAX(time, bytes), MAX(rows, teams));
+	return MAX(MAX(time, bytes), rows);
 }
 
 static int begin_next_segment(struct recorder *recorder, struct live *live, struct error *err)

@@ -11,7 +11,8 @@
 #define QUEUE_MAX_BYTES (64 * MIB)
 #define LOG_MAX_BYTES ((int64_t)(4 * MIB))
 #define PAGE_BYTES 4096
-#define FINISH_TIMEOUT_MS 2000
+#define READER_PATIENCE_MS 1000
+#define USUAL_COMPRESSION 2 // on the low side
 
 struct chunk_store {
 	char *path;
@@ -24,11 +25,12 @@ struct chunk_store {
 	ZSTD_CCtx *compressor;
 	byte_buffer stored[BLOCK_KIND_COUNT];
 	int64_t last_id, segment;
+	bool has_slow_reader;
 
 	pthread_mutex_t lock; // guards what follows
 	pthread_cond_t changed;
 	struct pending_chunk *first, *last; // The first stays queued while it is being written.
-	size_t queued_bytes, queued_segments;
+	size_t queued_bytes, queued_segments, put_into_segment;
 	bool closing;
 	int failure;
 	struct error failure_text;
@@ -219,13 +221,12 @@ static int wait_for_queue(struct chunk_store *store, size_t allowed_bytes, struc
 
 int chunk_store_put(struct chunk_store *store, struct pending_chunk *chunk, struct error *err)
 {
-	// What is queued cannot expire yet.
-	size_t allowed_bytes =
-		MIN((size_t)store->options.max_bytes / 8 ?: SIZE_MAX, QUEUE_MAX_BYTES);
-	int result = wait_for_queue(store, allowed_bytes, err);
+	int result = wait_for_queue(store, QUEUE_MAX_BYTES, err);
 	*(store->first ? &store->last->next : &store->first) = chunk;
 	store->last = chunk;
 	store->queued_segments += chunk->begins_segment;
+	store->put_into_segment =
+		chunk->begins_segment ? 0 : store->put_into_segment + total_size(chunk->blocks);
 	store->queued_bytes += total_size(chunk->blocks);
 	pthread_cond_broadcast(&store->changed);
 	pthread_mutex_unlock(&store->lock);
@@ -245,6 +246,8 @@ struct writer_progress chunk_store_progress(struct chunk_store *store)
 	struct writer_progress progress = store->progress;
 	if (store->queued_segments)
 		progress.segment_bytes = 0;
+	progress.segment_bytes +=
+		MIN(store->queued_bytes, store->put_into_segment) / USUAL_COMPRESSION;
 	pthread_mutex_unlock(&store->lock);
 	return progress;
 }
@@ -297,16 +300,36 @@ static int shrink_to_limit(struct chunk_store *store)
 	return expire(store, 0, 0) ?: DATABASE_RUN(store->db, NULL, "VACUUM");
 }
 
+static int64_t log_bytes(const struct chunk_store *store)
+{
+	return MIN(store->options.max_bytes / 32 ?: INT64_MAX, LOG_MAX_BYTES);
+}
+
+// A reader's transaction keeps the log from being reused. Within a size limit we wait for it, once.
+static int limit_log(void *argument, sqlite3 *db, const char *name, int pages)
+{
+	struct chunk_store *store = argument;
+	if ((int64_t)pages * PAGE_BYTES < log_bytes(store))
+		return SQLITE_OK;
+	bool waits = store->options.max_bytes && !store->has_slow_reader;
+	int logged, merged;
+	int code = sqlite3_wal_checkpoint_v2(
+		db, name, waits ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE, &logged,
+		&merged);
+	store->has_slow_reader = code != SQLITE_OK || merged < logged;
+	return SQLITE_OK;
+}
+
 static int prepare_for_readers(struct chunk_store *store)
 {
-	int64_t log_bytes = MIN(store->options.max_bytes / 32 ?: INT64_MAX, LOG_MAX_BYTES);
 	char sql[200];
 	// Only a flight recorder needs to outlive a power failure. Syncs would disturb a workload.
-	snprintf(sql, sizeof(sql),
-		 "PRAGMA synchronous = %s; PRAGMA journal_mode = WAL;"
-		 "PRAGMA journal_size_limit = %lld; PRAGMA wal_autocheckpoint = %lld",
-		 expires(&store->options) ? "NORMAL" : "OFF", (long long)log_bytes,
-		 (long long)log_bytes / PAGE_BYTES);
+	snprintf(
+		sql, sizeof(sql),
+		"PRAGMA synchronous = %s; PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = %lld",
+		expires(&store->options) ? "NORMAL" : "OFF", (long long)log_bytes(store));
+	sqlite3_wal_hook(store->db, limit_log, store);
+	sqlite3_busy_timeout(store->db, READER_PATIENCE_MS);
 	return sqlite3_exec(store->db, sql, NULL, NULL, NULL);
 }
 
@@ -366,7 +389,7 @@ static int finish_file(struct chunk_store *store, struct model *facts)
 		return code;
 
 	// Leaving the log takes the file for ourselves. If a reader stays, the log is emptied.
-	for (int waited_ms = 0; waited_ms < FINISH_TIMEOUT_MS; waited_ms += sqlite3_sleep(10))
+	for (int waited_ms = 0; waited_ms < READER_PATIENCE_MS; waited_ms += sqlite3_sleep(10))
 		if ((code = DATABASE_RUN(db, NULL, "PRAGMA journal_mode = DELETE")) != SQLITE_BUSY)
 			return code;
 	return DATABASE_RUN(db, NULL, "PRAGMA wal_checkpoint(TRUNCATE)");

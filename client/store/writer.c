@@ -25,7 +25,7 @@ struct recording_writer {
 	size_t restated_count, events_since_restated;
 
 	struct pending_chunk *chunk; // being filled
-	size_t event_count;
+	size_t event_count, model_size_before;
 	int64_t time;
 	struct event_encoder encoders[EVENT_SET_COUNT];
 	ARRAY(bool) involved; // by thread
@@ -93,6 +93,7 @@ static int open_chunk(struct recording_writer *writer)
 		return -ENOMEM;
 	writer->chunk->index.start_time = writer->time;
 	writer->event_count = 0;
+	writer->model_size_before = model_size(writer->model);
 	bool due = writer->events_since_restated >=
 		   MAX(writer->restated_count * EVENTS_PER_RESTATED, CHUNK_EVENTS);
 	return due ? restate_present(writer) : 0;
@@ -232,7 +233,10 @@ int recording_writer_add(struct recording_writer *writer, const struct event_bat
 			return result;
 	}
 	writer->time = MAX(writer->time, batch->time);
-	return 0;
+	size_t max_bytes = (size_t)writer->options.max_bytes;
+	bool many_rows =
+		max_bytes && model_size(writer->model) - writer->model_size_before > max_bytes / 64;
+	return many_rows ? recording_writer_flush(writer, err) : 0;
 }
 
 int recording_writer_wait(struct recording_writer *writer, struct error *err)

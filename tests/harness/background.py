@@ -7,6 +7,9 @@ import signal
 
 from harness.machine import PATIENCE_S
 
+# Its random arguments do not compress, so it fills a recording quickly.
+NOISY_COMMANDS = ["sh", "-c", "while :; do /bin/true $(head -c 6000 /dev/urandom | base64); done"]
+
 
 class Recorder:
     """close() kills it if it is still there. `recording` reads its file."""

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pytest
 
+from harness.background import NOISY_COMMANDS
 from harness.daemon import Daemon
 from harness.machine import CPUS, output_of, process_stat, wait_until
 from harness.workloads import build
@@ -85,17 +86,16 @@ def test_no_event_is_lost_or_doubled_between_segments(start, spawn):
 
 
 def test_max_size_holds_with_the_log_while_others_read(profctl, start, spawn):
-    target = spawn(build("activity"), "ping_pong", 10**9)
-    recorder = start("--pid", target.pid, *SCHED, "--max-size", "1M")
+    recorder = start("--pid", spawn(*NOISY_COMMANDS).pid, *SCHED, "--max-size", "1M")
     first, sizes = span(recorder.recording).start, []
 
     def has_expired_for_a_while():
         sizes.append(recorder.bytes_on_disk())
         row = span(recorder.recording)
-        return row.start - first > (row.end - row.start) / 2
+        return row.start - first > row.end - row.start
 
     wait_until(has_expired_for_a_while)
-    assert recorder.recording.value("SELECT count(*) FROM switches") > 100000
+    assert recorder.recording.value("SELECT count(*) FROM teams") > 50
     assert 0.8 * 2**20 < max(sizes) <= 1.1 * 2**20
     assert "at least 1M" in profctl.run("start", "--max-size", "1023K", status=2).stderr
 
@@ -256,7 +256,7 @@ def test_triggers_ignore_the_recorder_and_threads_that_slept_all_along(profctl, 
 
 
 def test_a_delay_that_spans_a_loss_does_not_fire(profctl, start, spawn):
-    target = spawn(build("activity"), "wait", "spin_thread", 0, "ping_pong", 3000, "sleep", 1600,
+    target = spawn(build("activity"), "wait", "spin_thread", 0, "ping_pong", 60000, "sleep", 1600,
                    "join", "wait")
     target.read_line()
     recorder = start("--pid", target.pid, *SCHED, "--buffer-size", "64K", "--trigger",

@@ -8,8 +8,8 @@ import sqlite3
 
 import pytest
 
+from harness.background import NOISY_COMMANDS
 from harness.machine import NOBODY, ROOT, output_of, wait_until
-from harness.workloads import build
 
 FIXTURE = ROOT / "tests/fixtures/format-1.db"
 TABLES = ("teams threads samples switches wakeups waits thread_stats io_requests thread_snapshots "
@@ -137,10 +137,9 @@ def test_a_crashed_recording_keeps_its_rows_as_old_and_lends_none(profctl, start
 
 
 def test_a_reader_that_stays_neither_grows_the_log_nor_spoils_the_end(profctl, start, spawn):
-    target = spawn(build("activity"), "ping_pong", 10**9)
-    recorder = start("--pid", target.pid, "--flags", "sched", "--max-size", "1M")
+    recorder = start("--pid", spawn(*NOISY_COMMANDS).pid, "--flags", "sched", "--max-size", "1M")
     # It stalls on its full pipe, in the middle of the table.
-    reader = profctl.spawn("query", "flight", "--csv", "SELECT * FROM switches")
+    reader = profctl.spawn("query", "flight", "--csv", "SELECT *, hex(randomblob(2000)) FROM switches")
     reader.read_line()
     position = "SELECT min(id) FROM chunks"
     newest = int(output_of("sqlite3", recorder.path, "SELECT max(id) FROM chunks"))
@@ -149,4 +148,4 @@ def test_a_reader_that_stays_neither_grows_the_log_nor_spoils_the_end(profctl, s
     recorder.stop()
     shutil.copy(recorder.path, profctl.directory / "copied.db")
     assert profctl.open("copied.db").value("SELECT finished FROM recording") == 1
-    assert reader.finish().count("\n") > 10000
+    assert reader.finish().count("\n") > 50
