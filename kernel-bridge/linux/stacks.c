@@ -51,6 +51,20 @@ static uint32_t copy_blocked_frames(uint64_t *out, const struct stack_record *re
 	return count;
 }
 
+// A stack can lead into code whose mapping is not known yet, as when its reading is overdue. No
+// reader could name such a frame, and an image must come before any sample in it.
+static void cut_at_unknown_code(const struct team *team, struct bridge_stack *stack)
+{
+	for (uint32_t i = stack->kernel_frames; i < stack->frame_count; i++) {
+		uint64_t address = stack->frames[i] - (i > stack->kernel_frames);
+		size_t index = team_image_index(team, address);
+		bool is_known =
+			index < team->images.count && team->images.items[index]->start <= address;
+		if (!is_known && (int64_t)address >= 0)
+			stack->frame_count = i;
+	}
+}
+
 bool stacks_unwind(struct capture *capture, struct task *task, const struct stack_record *record,
 		   struct bridge_stack *stack_ret)
 {
@@ -74,6 +88,7 @@ bool stacks_unwind(struct capture *capture, struct task *task, const struct stac
 		       record->user_frames * sizeof(*frames));
 		stack_ret->frame_count += record->user_frames;
 		stack_ret->end = PROFILERD_STACK_UNSUPPORTED;
+		cut_at_unknown_code(&process->team, stack_ret);
 		return true;
 	}
 
@@ -87,6 +102,8 @@ bool stacks_unwind(struct capture *capture, struct task *task, const struct stac
 	});
 	stack_ret->frame_count += result.frame_count;
 	stack_ret->end = result.end;
+	if (result.end != PROFILERD_STACK_WHOLE)
+		cut_at_unknown_code(&process->team, stack_ret);
 	return !result.pending;
 }
 

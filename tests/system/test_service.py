@@ -16,7 +16,7 @@ from harness.client import Connection
 from harness.daemon import Daemon
 from harness.machine import (BUILD, CPUS, NOBODY, PATIENCE_S, acting_as, cpu_ns, need_root,
                              need_tool, process_stat, process_tree, wait_until, wakeups)
-from harness.wire import ALL, TEAMS, THREADS, IMAGES
+from harness.wire import ALL, DETAILS, IDENTITY, IMAGES, KERNEL_ADDRESSES, SAMPLES, TEAMS, THREADS
 from harness.workloads import build
 
 PROFILERD = BUILD / "bin/profilerd"
@@ -263,6 +263,7 @@ def test_threads_and_images_past_their_limits_count_as_lost(spawn):
     threads = int(Path("/proc/loadavg").read_text().split()[3].split("/")[1]) + 1000
     with Daemon(config=f"max_threads = {threads}\nmax_images = 2") as daemon:
         process = spawn(build("activity"), "threads", 2000, "wait", held=True)
+        samples = daemon.subscribe(IDENTITY | SAMPLES | DETAILS, pids=[process.pid])
         thread_stream, image_stream = (daemon.subscribe(flags, pids=[process.pid])
                                        for flags in (THREADS, TEAMS | IMAGES))
         process.release().read_line()
@@ -272,3 +273,9 @@ def test_threads_and_images_past_their_limits_count_as_lost(spawn):
         after_exec = events[events.index(image_stream.of("team_exec")[-1]):]
         assert sum(event.event == "image_added" for event in after_exec) == 2
         assert image_stream.dropped >= 2
+        # The C library has no image now, so the stacks that lead into it end before it.
+        known = [range(event.info.text, event.info.text + event.info.text_size + 1)
+                 for event in samples.finish().of("image_added")]
+        assert any(detail.end for detail in samples.of("sample_detail"))
+        assert all(any(address in image for image in known) for event in samples.of("samples")
+                   for address in event.samples if address < KERNEL_ADDRESSES)
