@@ -8,8 +8,8 @@
 
 #include "base/cleanup.h"
 #include "base/platform.h"
+#include "kernel-bridge/linux/cached_file.h"
 #include "kernel-bridge/linux/capture.h"
-#include "kernel-bridge/linux/elf_file.h"
 #include "kernel-bridge/linux/images.h"
 #include "kernel-bridge/linux/privileged.h"
 
@@ -33,23 +33,23 @@ struct opening {
 	struct alias *alias;
 	uint64_t process_serial;
 	struct privileged_request request;
-	struct elf_file *file;
+	struct cached_file *file;
 	int result;
 };
 
 struct rules_loading {
 	struct errand errand;
-	struct elf_file *file;
+	struct cached_file *file;
 	struct unwind_rules *rules;
 };
 
 // Closing a file can wait for its file system, and frees the blocks of a deleted one.
 struct closing {
 	struct errand errand;
-	ARRAY(struct elf_file *) files;
+	ARRAY(struct cached_file *) files;
 };
 
-static struct image_file *add_file(struct files *files, struct elf_file *file)
+static struct image_file *add_file(struct files *files, struct cached_file *file)
 {
 	if (!file)
 		return NULL;
@@ -57,7 +57,7 @@ static struct image_file *add_file(struct files *files, struct elf_file *file)
 	file->released_at = clock_now_ns();
 	if (id_map_set(&files->by_number, file->public.number, file) == 0)
 		return &file->public;
-	elf_file_destroy(file);
+	cached_file_destroy(file);
 	return NULL;
 }
 
@@ -73,8 +73,8 @@ static int copy_vdso(void)
 
 int files_init(struct files *files, struct error *err)
 {
-	files->kernel = add_file(files, elf_file_create(-1));
-	files->vdso = add_file(files, elf_file_create(copy_vdso()));
+	files->kernel = add_file(files, cached_file_create(-1));
+	files->vdso = add_file(files, cached_file_create(copy_vdso()));
 	if (!files->kernel || !files->vdso)
 		return error_no_memory(err);
 	file_hold(files->kernel);
@@ -85,7 +85,7 @@ int files_init(struct files *files, struct error *err)
 void files_deinit(struct files *files)
 {
 	ID_MAP_FOREACH(&files->by_number, entry)
-		elf_file_destroy(entry->pointer);
+		cached_file_destroy(entry->pointer);
 	ID_MAP_FOREACH(&files->aliases, entry)
 		free(entry->pointer);
 	id_map_deinit(&files->by_number);
@@ -96,13 +96,13 @@ void files_deinit(struct files *files)
 void file_hold(struct image_file *file)
 {
 	if (file)
-		elf_file_of(file)->holders++;
+		cached_file_of(file)->holders++;
 }
 
 void file_release(struct image_file *file, int64_t now)
 {
-	if (file && --elf_file_of(file)->holders == 0)
-		elf_file_of(file)->released_at = now;
+	if (file && --cached_file_of(file)->holders == 0)
+		cached_file_of(file)->released_at = now;
 }
 
 static void open_file(struct errand *errand)
@@ -111,16 +111,16 @@ static void open_file(struct errand *errand)
 	opening->result =
 		privileged_open(errand->capture->config.monitor_socket, &opening->request);
 	if (opening->result >= 0)
-		opening->file = elf_file_create(opening->result);
+		opening->file = cached_file_create(opening->result);
 }
 
 // Returns the number of the file, or of one with the same contents; 0 when out of memory.
 static uint32_t adopt_file(struct files *files, struct opening *opening)
 {
-	uint64_t hash = elf_file_hash(opening->file);
-	const struct elf_file *known =
+	uint64_t hash = cached_file_hash(opening->file);
+	const struct cached_file *known =
 		id_map_get(&files->by_number, id_map_get_number(&files->by_contents, hash));
-	if (known && elf_file_is_same(known, opening->file) && elf_file_is_unchanged(known))
+	if (known && cached_file_is_same(known, opening->file) && cached_file_is_unchanged(known))
 		return known->public.number;
 	const struct image_file *added = add_file(files, TAKE_PTR(opening->file));
 	return added && id_map_set_number(&files->by_contents, hash, added->number) == 0
@@ -147,7 +147,7 @@ static void release_opening(struct errand *errand)
 {
 	struct opening *opening = (struct opening *)errand;
 	opening->alias->opening = NULL;
-	elf_file_destroy(opening->file);
+	cached_file_destroy(opening->file);
 }
 
 static const struct errand_kind opening_kind = { sizeof(struct opening), open_file, report_file,
@@ -215,11 +215,11 @@ enum file_answer files_find(struct capture *capture, const struct process *proce
 		return alias->failure;
 
 	// For a mapping that is older than our last look, another look would tell nothing new.
-	struct elf_file *file = id_map_get(&capture->files.by_number, alias->number);
+	struct cached_file *file = id_map_get(&capture->files.by_number, alias->number);
 	bool needs_look = !file || mapping->time > alias->looked_at;
 	if (needs_look)
 		alias->looked_at = clock_now_ns();
-	if (!file || (needs_look && !elf_file_is_unchanged(file)))
+	if (!file || (needs_look && !cached_file_is_unchanged(file)))
 		return start_opening(capture, alias, process, mapping);
 	file->released_at = MAX(file->released_at, capture->keeper.now);
 	*file_ret = &file->public;
@@ -229,7 +229,7 @@ enum file_answer files_find(struct capture *capture, const struct process *proce
 static void load_rules(struct errand *errand)
 {
 	struct rules_loading *loading = (struct rules_loading *)errand;
-	if (elf_file_is_unchanged(loading->file))
+	if (cached_file_is_unchanged(loading->file))
 		loading->rules = unwind_rules_load(loading->file->fd);
 }
 
@@ -255,7 +255,7 @@ static const struct errand_kind rules_kind = { sizeof(struct rules_loading), loa
 enum unwind_code_kind files_rules(struct capture *capture, struct image_file *image_file,
 				  struct unwind_rules **rules_ret)
 {
-	struct elf_file *file = elf_file_of(image_file);
+	struct cached_file *file = cached_file_of(image_file);
 	file->rules_used_at = capture->keeper.now;
 	*rules_ret = file->rules;
 	if (LIKELY(file->rules))
@@ -279,7 +279,7 @@ static void close_files(struct errand *errand)
 {
 	struct closing *closing = (struct closing *)errand;
 	while (closing->files.count)
-		elf_file_destroy(closing->files.items[--closing->files.count]);
+		cached_file_destroy(closing->files.items[--closing->files.count]);
 	free(TAKE_PTR(closing->files.items));
 }
 
@@ -308,7 +308,7 @@ static bool is_file_unused(void *context, void *pointer)
 {
 	struct tidying *tidying = context;
 	struct files *files = &tidying->capture->files;
-	struct elf_file *file = pointer;
+	struct cached_file *file = pointer;
 	tidying->rules_memory += file->rules ? unwind_rules_memory(file->rules) : 0;
 	if (tidying->rules_memory > RULES_BUDGET && file->rules_used_at < tidying->long_ago)
 		unwind_rules_destroy(TAKE_PTR(file->rules));
@@ -319,8 +319,8 @@ static bool is_file_unused(void *context, void *pointer)
 		tidying->closing = errand_create(&tidying->capture->errands, &closing_kind);
 	if (!tidying->closing || ARRAY_PUSH(&tidying->closing->files, file) < 0)
 		return false;
-	if (id_map_get_number(&files->by_contents, elf_file_hash(file)) == file->public.number)
-		id_map_remove(&files->by_contents, elf_file_hash(file));
+	if (id_map_get_number(&files->by_contents, cached_file_hash(file)) == file->public.number)
+		id_map_remove(&files->by_contents, cached_file_hash(file));
 	return true;
 }
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "kernel-bridge/linux/cached_file.h"
 #include "kernel-bridge/linux/capture.h"
-#include "kernel-bridge/linux/elf_file.h"
 
 struct tracked_image {
 	int64_t seen_at; // when it was last known to be mapped
@@ -92,7 +92,7 @@ static struct image *covering_image(const struct team *team, const struct mappin
 	    !has_same_backing(image, mapping) || tracked(image)->lacks_late_file)
 		return NULL;
 	bool is_replaced = mapping->is_new && mapping->inode && image->file &&
-			   !elf_file_is_unchanged(elf_file_of(image->file));
+			   !cached_file_is_unchanged(cached_file_of(image->file));
 	return is_replaced ? NULL : image;
 }
 

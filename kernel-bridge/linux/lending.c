@@ -1,21 +1,21 @@
 #include "kernel-bridge/linux/lending.h"
 
 #include "base/cleanup.h"
+#include "kernel-bridge/linux/cached_file.h"
 #include "kernel-bridge/linux/capture.h"
-#include "kernel-bridge/linux/elf_file.h"
 #include "kernel-bridge/linux/privileged.h"
 
 struct lending {
 	struct errand errand;
-	struct elf_file *file;
+	struct cached_file *file;
 	struct bridge_user user; // root, for a caller who may see everything
 	struct bridge_opened opened;
 };
 
 // What has been rewritten in place would give its successor's names.
-static int reopen(int monitor_socket, const struct elf_file *file, struct bridge_user user)
+static int reopen(int monitor_socket, const struct cached_file *file, struct bridge_user user)
 {
-	if (!elf_file_is_unchanged(file))
+	if (!cached_file_is_unchanged(file))
 		return -ENOENT;
 	return privileged_open(monitor_socket,
 			       &(struct privileged_request){ REOPEN_FILE, .fd = file->fd,
@@ -54,7 +54,7 @@ static const struct errand_kind lending_kind = { sizeof(struct lending), open_af
 int lending_start(struct capture *capture, uint32_t number, const struct bridge_user *user,
 		  uint64_t ticket)
 {
-	struct elf_file *file = id_map_get(&capture->files.by_number, number);
+	struct cached_file *file = id_map_get(&capture->files.by_number, number);
 	if (!file)
 		return -ENOENT;
 	if (user && &file->public == capture->files.kernel)

@@ -78,10 +78,10 @@ static bool is_mapped_inode(int place, const struct mapped_file *mapping)
 // Before Linux 6.8, the mapping of a file that overlayfs has copied up shows a hidden inode.
 static bool is_copied_up(int place, const struct mapped_file *mapping)
 {
-	char link[32], path[PATH_MAX] = "";
+	char link[32], target[PATH_MAX] = "";
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", place);
 	return file_system_of(place) == OVERLAYFS_SUPER_MAGIC &&
-	       readlink(link, path, sizeof(path) - 1) > 0 && strstr(path, mapping->path);
+	       readlink(link, target, sizeof(target) - 1) > 0 && strstr(target, mapping->path);
 }
 
 // The mapping may have been split or merged since.

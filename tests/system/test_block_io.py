@@ -56,7 +56,7 @@ def test_a_write_that_is_split_keeps_its_submitter_and_its_bytes(module_profctl,
     assert {each.name for each in writes(requests)} == {"dd"}
 
 
-def test_buffered_writes_are_merged_and_flushed_by_the_thread_that_syncs(module_profctl, loop_device):
+def test_buffered_writes_are_merged_and_flushed_by_their_thread(module_profctl, loop_device):
     _, requests, grown = record(module_profctl, loop_device, "dd", "if=/dev/zero", "bs=4k",
                                 f"of={loop_device.path}", "count=512", "conv=fsync", "status=none")
     assert sum(each.length for each in writes(requests)) == grown["write_sectors"] * SECTOR

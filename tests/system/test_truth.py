@@ -21,7 +21,8 @@ def test_a_75_25_split_is_reported_within_3_points(module_profctl):
     assert (larger + smaller) * interval_ns == pytest.approx(larger_ns + smaller_ns, rel=0.1)
 
 
-@pytest.mark.parametrize("steps", [("nap", 500), ("ping_pong", 5000), ("spin_thread", 60, "spin", 60)],
+@pytest.mark.parametrize("steps", [("nap", 500), ("ping_pong", 5000),
+                                   ("spin_thread", 60, "spin", 60)],
                          ids=["sleeps", "pipes", "preemptions"])
 def test_a_threads_switches_equal_its_own_counts(module_profctl, steps):
     recording = module_profctl.record("taskset", "-c", CPUS[0], build("activity"), "mark", *steps,

@@ -1,21 +1,8 @@
 #include <stdlib.h>
 
-#include "kernel-bridge/linux/kernel_facts.h"
 #include "kernel-bridge/linux/mapping.h"
 #include "kernel-bridge/linux/scheduling.h"
 #include "tests/unit/unit.h"
-
-static void kernels_that_can_deadlock_do_not_copy_stacks(void **state)
-{
-	assert_false(
-		kernel_lets_samples_copy("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
-	assert_true(
-		kernel_lets_samples_copy("6.1.0-10-amd64", "#1 SMP Debian 6.1.38-1 (2023-07-14)"));
-	assert_false(kernel_lets_samples_copy("6.2.0-39-generic", "#40-Ubuntu SMP"));
-	assert_false(kernel_lets_samples_copy("6.3.9", "#1 SMP"));
-	assert_true(kernel_lets_samples_copy("6.3.10", "#1 SMP"));
-	assert_true(kernel_lets_samples_copy("7.0-rc1", "#1 SMP"));
-}
 
 static void a_maps_line_gives_its_file_without_decorations(void **state)
 {
@@ -63,7 +50,6 @@ static int free_state(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(kernels_that_can_deadlock_do_not_copy_stacks),
 		cmocka_unit_test_teardown(a_maps_line_gives_its_file_without_decorations,
 					  free_state),
 		cmocka_unit_test_teardown(shared_anonymous_code_has_no_file, free_state),

@@ -1,4 +1,4 @@
-"""How many events one thread of the daemon carries, from a recorded schedule copied to many CPUs."""
+"""How many events the daemon carries, from a recorded schedule copied to many CPUs."""
 
 from harness.daemon import Daemon
 from harness.machine import BUILD, CPUS, need_tool, output_of

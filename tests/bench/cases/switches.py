@@ -85,7 +85,8 @@ def with_empty_programs():
 
 def outside_the_scope(daemon):
     with Process("cat") as other, Connection(daemon.socket) as connection:
-        connection.call("subscribe", flags=wire.IDENTITY | wire.SCHED | wire.OFFCPU, pids=[other.pid])
+        connection.call("subscribe", flags=wire.IDENTITY | wire.SCHED | wire.OFFCPU,
+                        pids=[other.pid])
         return ping_pong()
 
 

@@ -60,8 +60,9 @@ def compare_cost(bench, name, command):
 
 
 def compare_growth(bench, name, step, count):
+    activity = build("activity")
     small, large = bench.alternate(**{
-        str(size): lambda size=size: with_profilerd(bench.directory, [build("activity"), step, size])
+        str(size): lambda size=size: with_profilerd(bench.directory, [activity, step, size])
         for size in (count, 10 * count)}).values()
     for figure, unit, scale in ("cpu_ns", "ms", 1e6), ("peak_bytes", "MB", 1e6):
         bench.compare(f"{10 * count:,} {name}, workload included", unit, large[figure] / scale,

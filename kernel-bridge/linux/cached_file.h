@@ -4,7 +4,7 @@
 #include "kernel-bridge/linux/errand.h"
 #include "kernel-bridge/linux/files.h"
 
-struct elf_file {
+struct cached_file {
 	struct image_file public;
 	int fd; // -1 for the kernel
 	struct statx status; // when it was opened
@@ -17,17 +17,17 @@ struct elf_file {
 	int64_t rules_used_at;
 };
 
-static inline struct elf_file *elf_file_of(const struct image_file *file)
+static inline struct cached_file *cached_file_of(const struct image_file *file)
 {
-	return CONTAINER_OF(file, struct elf_file, public);
+	return CONTAINER_OF(file, struct cached_file, public);
 }
 
 // Takes `fd`, and reads from it, which can block. Returns NULL when out of memory.
-struct elf_file *elf_file_create(int fd);
-void elf_file_destroy(struct elf_file *file); // Accepts NULL.
+struct cached_file *cached_file_create(int fd);
+void cached_file_destroy(struct cached_file *file); // Accepts NULL.
 
 // Whether it still holds what it did when it was opened. This never asks a file server.
-bool elf_file_is_unchanged(const struct elf_file *file);
-// Equal for files that elf_file_is_same().
-uint64_t elf_file_hash(const struct elf_file *file);
-bool elf_file_is_same(const struct elf_file *a, const struct elf_file *b);
+bool cached_file_is_unchanged(const struct cached_file *file);
+// Equal for files that cached_file_is_same().
+uint64_t cached_file_hash(const struct cached_file *file);
+bool cached_file_is_same(const struct cached_file *a, const struct cached_file *b);

@@ -1,4 +1,4 @@
-#include "kernel-bridge/linux/elf_file.h"
+#include "kernel-bridge/linux/cached_file.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,9 +10,9 @@ static int read_status(int fd, struct statx *status_ret)
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, status_ret);
 }
 
-struct elf_file *elf_file_create(int fd)
+struct cached_file *cached_file_create(int fd)
 {
-	struct elf_file *file = calloc(1, sizeof(*file));
+	struct cached_file *file = calloc(1, sizeof(*file));
 	if (!file) {
 		fd_cleanup(&fd);
 		return NULL;
@@ -28,7 +28,7 @@ struct elf_file *elf_file_create(int fd)
 	return file;
 }
 
-void elf_file_destroy(struct elf_file *file)
+void cached_file_destroy(struct cached_file *file)
 {
 	if (!file)
 		return;
@@ -49,19 +49,19 @@ static bool is_same_version(const struct statx *a, const struct statx *b)
 	       (is_same_time(a->stx_ctime, b->stx_ctime) || (a->stx_nlink && !b->stx_nlink));
 }
 
-bool elf_file_is_unchanged(const struct elf_file *file)
+bool cached_file_is_unchanged(const struct cached_file *file)
 {
 	struct statx status;
 	return read_status(file->fd, &status) == 0 && is_same_version(&file->status, &status);
 }
 
-uint64_t elf_file_hash(const struct elf_file *file)
+uint64_t cached_file_hash(const struct cached_file *file)
 {
 	return id_mix(id_mix(file->status.stx_dev_major, file->status.stx_dev_minor),
 		      file->status.stx_ino);
 }
 
-bool elf_file_is_same(const struct elf_file *a, const struct elf_file *b)
+bool cached_file_is_same(const struct cached_file *a, const struct cached_file *b)
 {
 	return a->status.stx_dev_major == b->status.stx_dev_major &&
 	       a->status.stx_dev_minor == b->status.stx_dev_minor &&
