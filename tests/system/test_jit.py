@@ -56,7 +56,7 @@ def run_java(profctl, tmp_path, *options):
     output_of(need_tool("javac"), "-d", classes, SOURCES / "stacks/Nested.java")
     recording = profctl.record(
         need_tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
-        "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 700,
+        "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 10000,
         options=SAMPLES_ONLY)
     Path(f"/tmp/perf-{recording.value('SELECT max(pid) FROM teams')}.map").unlink()
     return holding(user_stacks(recording), r"Nested.inner\(\)$")

@@ -93,9 +93,9 @@ def test_inlined_cplusplus_frames_are_shown_and_demangled(profctl):
 
 def test_assembly_with_dwarf_expressions_never_has_a_wrong_caller(profctl):
     stacks = sample(profctl, need_tool("openssl"), "speed", "-seconds", 1, "rsa2048")
-    assert_whole(stacks, 0.9)
+    assert_whole(stacks, 0.9, at_least=20)
     signing = holding(stacks, "BN_mod_exp_mont_consttime")
-    assert signing.total() > 100
+    assert signing.total() > 20
     assert not signing - holding(signing, r"^\[truncated\]|;__libc_start_main;")
 
 

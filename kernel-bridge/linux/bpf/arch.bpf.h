@@ -19,6 +19,7 @@ static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 #define GO_REGISTER(registers) ((registers)->r14) // and thread-local word, that hold the runtime.g
 #define GO_THREAD_LOCAL (-8)
+#define SAMPLED_PC(context) (((__u64 *)(context))[16]) // in a bpf_perf_event_data
 #define SIGNAL_FRAME_MIN_BYTES 960
 #define SIGNAL_CONTEXT_ALIGNMENT 64
 #define SIGNAL_CONTEXT_SP 160 // in a ucontext_t
@@ -64,6 +65,7 @@ static __always_inline __u32 preempt_count(struct task_struct *task, const char 
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #define GO_REGISTER(registers) ((registers)->regs[28])
 #define GO_THREAD_LOCAL 16
+#define SAMPLED_PC(context) (((__u64 *)(context))[32])
 #define SIGNAL_FRAME_MIN_BYTES 4560
 #define SIGNAL_CONTEXT_ALIGNMENT 16
 #define SIGNAL_CONTEXT_SP 432

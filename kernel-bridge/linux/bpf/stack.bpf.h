@@ -62,9 +62,11 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	void *ring = ring_with_room(RING_STACKS, type == RECORD_SAMPLE ? 8 : 4);
 	if (!ring)
 		return false;
+	// The verifier wants a whole page after any piece. The spare one is never touched.
 	struct bpf_dynptr space;
 	bpf_ringbuf_reserve_dynptr(
-		ring, sizeof(struct stack_record) + plan->page_count * STACK_PAGE_SIZE, 0, &space);
+		ring, sizeof(struct stack_record) + (plan->page_count + 1) * STACK_PAGE_SIZE, 0,
+		&space);
 	struct stack_record *record = bpf_dynptr_data(&space, 0, sizeof(*record));
 	if (!record) {
 		bpf_ringbuf_discard_dynptr(&space, BPF_RB_NO_WAKEUP);
@@ -72,8 +74,12 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	}
 	record->header.time = bpf_ktime_get_ns();
 	record->header.type = type;
+	// Even with no frame to give, the kernel's walk would clear a kilobyte.
+	bool is_in_kernel = type != RECORD_SAMPLE || (__s64)SAMPLED_PC(context) < 0;
 	describe_stack(record, task, plan,
-		       bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
+		       is_in_kernel
+			       ? bpf_get_stack(context, record->frames, sizeof(record->frames), 0)
+			       : 0);
 	if (type == RECORD_SAMPLE && !samples_can_copy) {
 		long bytes = bpf_get_stack(context, record->copy.registers,
 					   sizeof(record->copy.registers), BPF_F_USER_STACK);
@@ -85,13 +91,16 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 
 	// A page that is not resident is a hole, not the end of the stack.
 	record->copy.resident = 0;
-	for (__u32 i = 0; i < STACK_MAX_PAGES; i++) {
-		void *page = bpf_dynptr_data(&space, sizeof(*record) + i * STACK_PAGE_SIZE,
-					     STACK_PAGE_SIZE);
-		if (!page)
+	for (__u32 i = 0; i < STACK_MAX_PAGES && i < record->copy.page_count; i++) {
+		struct stack_piece piece = piece_of(plan, i);
+		void *place = bpf_dynptr_data(&space,
+					      sizeof(*record) + i * STACK_PAGE_SIZE +
+						      piece.address % STACK_PAGE_SIZE,
+					      STACK_PAGE_SIZE);
+		if (!place)
 			break;
-		__u64 failed =
-			bpf_probe_read_user(page, STACK_PAGE_SIZE, (void *)page_address(plan, i));
+		__u64 failed = bpf_probe_read_user(place, (piece.size - 1) % STACK_PAGE_SIZE + 1,
+						   (void *)piece.address);
 		record->copy.resident |= (~failed >> 63) << i;
 	}
 	bpf_ringbuf_submit_dynptr(&space, BPF_RB_NO_WAKEUP);
@@ -134,8 +143,9 @@ int read_sleeper(struct bpf_iter__task *context)
 		       bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
 	record->copy.resident = 0;
 	for (__u32 i = 0; i < STACK_MAX_PAGES && i < record->copy.page_count; i++) {
-		__u64 failed = bpf_copy_from_user_task(scratch->pages[i], STACK_PAGE_SIZE,
-						       (void *)page_address(&plan, i), task, 0);
+		__u64 failed = bpf_copy_from_user_task(
+			scratch->pages[i], STACK_PAGE_SIZE,
+			(void *)PAGE_START(piece_of(&plan, i).address), task, 0);
 		record->copy.resident |= (~failed >> 63) << i;
 	}
 	record->header.type = RECORD_BLOCKED_STACK;

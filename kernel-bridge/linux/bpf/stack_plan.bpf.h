@@ -41,6 +41,13 @@ static __always_inline __u64 mask_if_below(__u64 value, __u64 limit)
 	return (__s64)difference >> 63;
 }
 
+static __always_inline __u64 lesser(__u64 a, __u64 b)
+{
+	__u64 difference = a - b;
+	barrier_var(difference);
+	return b + (difference & (__s64)difference >> 63);
+}
+
 // Gives zeros on failure. Only a program that can sleep may read another task.
 static __always_inline void read_user(void *out, __u32 size, __u64 address,
 				      struct task_struct *task, bool is_other_task)
@@ -101,12 +108,11 @@ static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp)
 
 static __always_inline void add_segment(struct stack_plan *plan, __u32 index, __u64 sp, __u64 top)
 {
-	__u64 start = PAGE_START(sp - RED_ZONE);
-	__u64 pages = (top - start + STACK_PAGE_SIZE - 1) / STACK_PAGE_SIZE;
-	__u64 room = STACK_MAX_PAGES - plan->page_count;
-	pages = room + ((pages - room) & mask_if_below(2 * pages, 2 * room));
-	plan->segments[index] =
-		(struct stack_segment){ start, pages * STACK_PAGE_SIZE, plan->page_count };
+	__u64 start = sp - RED_ZONE;
+	__u64 room = PAGE_START(start) + (STACK_MAX_PAGES - plan->page_count) * STACK_PAGE_SIZE;
+	__u64 end = lesser(top, room), size = end - lesser(start, end);
+	__u64 pages = (end - PAGE_START(start) + STACK_PAGE_SIZE - 1) / STACK_PAGE_SIZE;
+	plan->segments[index] = (struct stack_segment){ start, size, plan->page_count };
 	plan->page_count += pages;
 }
 
@@ -186,13 +192,25 @@ static __always_inline void plan_stack(struct stack_plan *plan, struct task_stru
 	plan_stack_of(plan, task, false);
 }
 
-static __always_inline __u64 page_address(const struct stack_plan *plan, __u32 page)
+// The bytes in use within one page of the copy.
+struct stack_piece {
+	__u64 address, size;
+};
+
+static __always_inline struct stack_piece piece_of(const struct stack_plan *plan, __u32 page)
 {
-	__u64 address = 0;
+	__u64 start = 0, end = 0, page_start = 0;
 	for (int i = 0; i < STACK_SEGMENTS; i++) {
 		const struct stack_segment *segment = &plan->segments[i];
-		__u64 offset = ((__u64)page - segment->first_page) * STACK_PAGE_SIZE;
-		address |= (segment->address + offset) & mask_if_below(offset, segment->size);
+		__u64 address = PAGE_START(segment->address) +
+				((__u64)page - segment->first_page) * STACK_PAGE_SIZE;
+		__u64 segment_end = segment->address + segment->size;
+		__u64 holds = mask_if_below(2 * (address - PAGE_START(segment->address)),
+					    2 * (segment_end - PAGE_START(segment->address)));
+		page_start |= address & holds;
+		start |= segment->address & holds;
+		end |= segment_end & holds;
 	}
-	return address;
+	start += page_start - lesser(start, page_start);
+	return (struct stack_piece){ start, lesser(end, page_start + STACK_PAGE_SIZE) - start };
 }

@@ -39,7 +39,8 @@ static inline bool frame_read(struct frame *frame, uint64_t address, uint64_t *w
 	const struct stack_segment *segment = frame_segment(frame, address);
 	if (!segment || segment->size - (address - segment->address) < sizeof(*word_ret))
 		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
-	size_t at = (size_t)segment->first_page * STACK_PAGE_SIZE + (address - segment->address);
+	size_t at = (size_t)segment->first_page * STACK_PAGE_SIZE +
+		    (address - (segment->address & -STACK_PAGE_SIZE));
 	size_t first = at / STACK_PAGE_SIZE, last = (at + sizeof(*word_ret) - 1) / STACK_PAGE_SIZE;
 	if (last >= stack->page_count || !(stack->resident >> first & stack->resident >> last & 1))
 		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);

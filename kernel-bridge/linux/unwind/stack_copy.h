@@ -16,7 +16,7 @@ enum {
 	STACK_IS_GO = 0x8, // `go` is set
 };
 
-// A run of whole pages.
+// A run of bytes. Each keeps its place within its page, and the rest of the page holds nothing.
 struct stack_segment {
 	__u64 address;
 	__u32 size;

@@ -14,7 +14,7 @@ from harness.workloads import SOURCES
 STOCK = ["sqlite3", "python3", "g++", "redis-server", "nginx", "postgres"]
 
 # perf does not say whether a stack is whole. It gets credit for coming this near to an entry.
-ENTRY = re.compile(r" (_start|_dl_start\w*|_dl_init|__libc_start_\w+|start_thread|\w*clone3?|"
+ENTRY = re.compile(r" (_start|_dl_start\w*|_dl_init|__libc_start_\w+|start_thread|_*clone3?|"
                    r"runtime\.(goexit|mstart|mcall|morestack|rt0_go))\b")
 
 

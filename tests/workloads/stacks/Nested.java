@@ -1,4 +1,4 @@
-// Three methods that call one another, for as many milliseconds as asked.
+// Three methods that call one another, as many times as asked.
 public class Nested {
     static long sink;
 
@@ -18,8 +18,7 @@ public class Nested {
     }
 
     public static void main(String[] arguments) {
-        long end = System.currentTimeMillis() + Long.parseLong(arguments[0]);
-        while (System.currentTimeMillis() < end)
+        for (int i = Integer.parseInt(arguments[0]); i > 0; i--)
             outer();
     }
 }

@@ -1,6 +1,9 @@
 // Sorts and hashes on two threads, for as many milliseconds as asked.
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+
+extern "C" {
+    fn clock() -> i64;
+}
 
 mod tally {
     pub struct Words(pub Vec<String>);
@@ -19,10 +22,9 @@ mod tally {
 }
 
 #[inline(never)]
-fn work(length: Duration) -> usize {
-    let start = Instant::now();
+fn work(milliseconds: i64) -> usize {
     let mut total = 0;
-    while start.elapsed() < length {
+    while unsafe { clock() } < milliseconds * 1000 {
         let words = (0..5000u64).map(|n| format!("{}", n * 7919 % 1009));
         total += tally::Words(words.collect()).count();
     }
@@ -30,7 +32,7 @@ fn work(length: Duration) -> usize {
 }
 
 fn main() {
-    let length = Duration::from_millis(std::env::args().nth(1).unwrap().parse().unwrap());
+    let length = std::env::args().nth(1).unwrap().parse().unwrap();
     let other = std::thread::spawn(move || work(length));
     println!("{}", work(length) + other.join().unwrap());
 }

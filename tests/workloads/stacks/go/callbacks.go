@@ -3,6 +3,8 @@ package main
 
 /*
 #cgo CFLAGS: -O2 -fomit-frame-pointer
+#include <time.h>
+
 extern void goMiddle(void);
 
 static __thread volatile long sink;
@@ -24,7 +26,6 @@ import "C"
 import (
 	"os"
 	"strconv"
-	"time"
 )
 
 var sink int
@@ -44,7 +45,7 @@ func goMiddle() {
 
 func main() {
 	milliseconds, _ := strconv.Atoi(os.Args[1])
-	for start := time.Now(); time.Since(start) < time.Duration(milliseconds)*time.Millisecond; {
+	for int(C.clock()) < milliseconds*1000 {
 		C.c_outer()
 	}
 }

@@ -74,9 +74,15 @@ func passMessages() {
 	}
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 //go:noinline
 func repeat(work func(), length time.Duration) {
-	for start := time.Now(); time.Since(start) < length; {
+	for end := cpuTime() + length; cpuTime() < end; {
 		work()
 	}
 }
