@@ -1,4 +1,7 @@
-"""From the end of a workload to its CPU report, beside perf's DWARF mode."""
+"""From the end of a workload to its CPU report, beside perf's DWARF mode.
+
+perf is spared its search for inlined frames, which can take minutes.
+"""
 
 import time
 
@@ -24,7 +27,7 @@ def compare(bench, profctl, command):
                              [profctl.program, "report", "--view", "cpu"], env=profctl.environment),
         perf=lambda: measure(bench.directory, [need_tool("perf"), "record", "-N", "-m", 2048, "-e",
                                                "cpu-clock", "-F", 999, "--call-graph", "dwarf"],
-                             command, ["perf", "report", "--stdio"]))
+                             command, ["perf", "report", "--stdio", "--no-inline"]))
 
 
 def run(bench):

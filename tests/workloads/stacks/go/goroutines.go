@@ -12,15 +12,15 @@ import (
 var sink int
 var garbage [][]int
 
-func inlined(n int) int {
-	return n*n + sink
+func inlined(count int) {
+	for i := 0; i < count; i++ {
+		sink = i*i + sink
+	}
 }
 
 //go:noinline
 func compute() {
-	for i := 0; i < 1000000; i++ {
-		sink = inlined(i)
-	}
+	inlined(1000000)
 }
 
 //go:noinline
