@@ -49,19 +49,31 @@ static void copy_out(const struct cpu_events *cpu, uint64_t position, void *out,
 	memcpy(mempcpy(out, data + offset, first), data, size - first);
 }
 
-static uint16_t next_size(const struct cpu_events *cpu)
+static struct perf_event_header next_header(const struct cpu_events *cpu)
 {
 	struct perf_event_header header;
 	copy_out(cpu, cpu->tail, &header, sizeof(header));
-	return header.size;
+	return header;
+}
+
+// The kernel lengthens a symbol's record for each listener that got it earlier, so that it ends in
+// stale bytes. The time still follows the name.
+static size_t time_offset(const struct cpu_events *cpu)
+{
+	struct perf_event_header header = next_header(cpu);
+	if (LIKELY(header.type != PERF_RECORD_KSYMBOL))
+		return header.size - sizeof(int64_t);
+	union perf_record record;
+	copy_out(cpu, cpu->tail, &record, sizeof(record.symbol));
+	size_t length = strnlen(record.symbol.name, sizeof(record.symbol.name));
+	return offsetof(union perf_record, symbol.name) + ALIGN_UP(length + 1, sizeof(int64_t));
 }
 
 static void peek(struct cpu_events *cpu)
 {
 	cpu->source.time = MERGE_NEVER;
 	if (cpu->tail != cpu->head)
-		copy_out(cpu, cpu->tail + next_size(cpu) - sizeof(int64_t), &cpu->source.time,
-			 sizeof(int64_t));
+		copy_out(cpu, cpu->tail + time_offset(cpu), &cpu->source.time, sizeof(int64_t));
 }
 
 static struct process *find_process(struct capture *capture, int32_t pid)
@@ -117,7 +129,7 @@ static enum merge_step take_record(struct merge_source *source)
 {
 	struct cpu_events *cpu = CONTAINER_OF(source, struct cpu_events, source);
 	union perf_record record;
-	uint16_t size = next_size(cpu);
+	uint16_t size = next_header(cpu).size;
 	record.header.type = 0;
 	copy_out(cpu, cpu->tail, &record, MIN(size, sizeof(record)));
 	census_advance(&cpu->capture->keeper, source->time);

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import wire
+from harness.daemon import Daemon
 from harness.machine import CPUS, wait_until
 from harness.workloads import build
 
@@ -82,3 +83,14 @@ def test_a_file_that_will_not_open_holds_the_stream_only_briefly(daemon, spawn, 
     files = [detail.file for image, detail in stream.with_details("image_added")
              if image.info.name == str(program)]
     assert [bool(file) for file in files] == [False, True]
+
+
+def test_kernel_symbols_keep_their_time_when_others_listen_for_them_too(daemon, spawn):
+    """A wrong time could hold back a CPU's mappings for good. A new daemon loads BPF programs."""
+    process = spawn(build("activity"), "wait")
+    with Daemon() as other:
+        streams = [each.subscribe(wire.IMAGES | wire.DETAILS, pids=[process.pid])
+                   for each in (daemon, other)]
+        Daemon().close()
+        for each, stream in zip((daemon, other), streams):
+            assert len(stream.finish().of("kernel_symbol")) / 2 > each.status().late
