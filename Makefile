@@ -22,7 +22,7 @@ DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzst
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_extra -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
 	-ldeflate -llzma -lz -lm
 
-sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c'))
+sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c' ! -name '*_darwin.c'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))
 
 COMMON_OBJECTS := $(call objects,base protocol)
@@ -76,7 +76,7 @@ $(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a clien
 
 $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 	@mkdir -p $(@D)
-	$(LINK) $^ $(DAEMON_LIBS) $(CLIENT_LIBS) -lcmocka -o $@
+	$(LINK) $(filter %.o,$^) $(filter %.a,$^) $(DAEMON_LIBS) $(CLIENT_LIBS) -lcmocka -o $@
 
 clean:
 	rm -rf $(BUILD)

@@ -9,6 +9,9 @@
 #include "daemon/timer.h"
 #include "daemon/transport.h"
 
+#define REPLAY_PAUSE_NS (200 * NS_PER_US)
+#define REPLAY_BACKLOG GIB
+
 static void wake(struct event *reader)
 {
 	event_active(reader, EV_TIMEOUT, 0);
@@ -282,6 +285,20 @@ void capture_wake_by(struct capture *capture, int64_t time)
 	}
 }
 
+// Nothing of a replay is shed: it goes on only when all that it has told is in the rings.
+static int64_t run_replay(struct capture *capture, int64_t now)
+{
+	struct subscription *subscription;
+	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+		struct outlet *outlet = &subscription->view.outlet;
+		outlet_flush(outlet);
+		if (outlet_staged(outlet))
+			return now + REPLAY_PAUSE_NS;
+		outlet_allow_backlog(outlet, REPLAY_BACKLOG);
+	}
+	return bridge_run(capture->bridge);
+}
+
 static void run(evutil_socket_t fd, short what, void *context)
 {
 	struct capture *capture = context;
@@ -289,7 +306,8 @@ static void run(evutil_socket_t fd, short what, void *context)
 	int64_t now = clock_now_ns();
 	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
 		transport_prepare(subscription, now);
-	int64_t next_time = bridge_run(capture->bridge);
+	int64_t next_time =
+		capture->bridge->is_replay ? run_replay(capture, now) : bridge_run(capture->bridge);
 
 	now = clock_now_ns();
 	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
@@ -328,8 +346,18 @@ void capture_deinit(struct capture *capture)
 	free(capture->views.items);
 }
 
+static void adopt_replay_period(const struct bridge *bridge, struct subscription *subscription)
+{
+	if (!bridge->replay_sample_period_ns)
+		return;
+	int64_t interval_us = (bridge->replay_sample_period_ns + NS_PER_US / 2) / NS_PER_US;
+	subscription->terms.interval_us = (uint32_t)CLAMP(interval_us, 1, UINT32_MAX);
+	subscription->view.settings.sample_period_ns = subscription->terms.interval_us * NS_PER_US;
+}
+
 int capture_add(struct capture *capture, struct subscription *subscription, struct error *err)
 {
+	adopt_replay_period(capture->bridge, subscription);
 	int result = subscription->cgroup
 			     ? bridge_find_cgroup(capture->bridge, subscription->cgroup,
 						  &subscription->view.scope.cgroup, err)
@@ -344,8 +372,11 @@ int capture_add(struct capture *capture, struct subscription *subscription, stru
 	}
 	subscription->terms.id = ++capture->last_id;
 	subscription->terms.cpus = capture->bridge->census->cpu_count;
-	subscription->terms.online_cpus = sandbox_online_cpus();
+	subscription->terms.online_cpus =
+		capture->bridge->is_replay ? subscription->terms.cpus : sandbox_online_cpus();
 	subscription->ticket = bridge_sync(capture->bridge);
+	if (capture->bridge->is_replay)
+		capture_wake_by(capture, 0);
 	return 0;
 }
 

@@ -18,7 +18,7 @@ static void on_control(evutil_socket_t socket, short what, void *context)
 {
 	struct server *server = context;
 	struct control_message message;
-	if (recv(socket, &message, sizeof(message), 0) != sizeof(message))
+	if (recv(socket, &message, sizeof(message), MSG_WAITALL) != sizeof(message))
 		event_base_loopbreak(server->loop);
 	else if (message.type == CONTROL_CONFIG)
 		server_reconfigure(server, &message.config);

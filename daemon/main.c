@@ -8,12 +8,13 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "daemon/monitor.h"
+#include "daemon/replay.h"
 #include "daemon/service.h"
 
 #define EXIT_USAGE 2
 
 struct options {
-	const char *socket_path, *config_path;
+	const char *socket_path, *config_path, *replay_path;
 	bool on_demand, only_check;
 };
 
@@ -28,6 +29,7 @@ static void print_help(void)
 	       "  --config FILE   settings (default: %s, if it exists)\n"
 	       "  --check-config  report any mistake in the settings, and exit\n"
 	       "  --on-demand     detach, serve root only, and exit when idle; as profctl starts it\n"
+	       "  --replay FILE   serve a raw kdebug file to the socket on stdin; needs no root\n"
 	       "  --help, --version\n",
 	       platform_socket_path, config_default_path);
 }
@@ -39,6 +41,7 @@ static struct options parse_options(int argc, char **argv)
 		{ "config", required_argument, NULL, 'c' },
 		{ "check-config", no_argument, NULL, 'k' },
 		{ "on-demand", no_argument, NULL, 'd' },
+		{ "replay", required_argument, NULL, 'r' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -60,6 +63,9 @@ static struct options parse_options(int argc, char **argv)
 			break;
 		case 'd':
 			options.on_demand = true;
+			break;
+		case 'r':
+			options.replay_path = optarg;
 			break;
 		case 'h':
 			print_help();
@@ -178,6 +184,8 @@ static int run(struct options *options, struct error *err)
 	int result = config_load(&config, options->config_path, err);
 	if (result < 0 || options->only_check)
 		return result;
+	if (options->replay_path)
+		return replay_serve(options->replay_path, STDIN_FILENO, &config, err);
 	if (geteuid() != 0)
 		return error_set(
 			err, -EPERM,

@@ -51,7 +51,7 @@ static void on_control(evutil_socket_t socket, short what, void *context)
 {
 	struct monitor *monitor = context;
 	struct control_message message;
-	if (recv(socket, &message, sizeof(message), 0) != sizeof(message)) {
+	if (recv(socket, &message, sizeof(message), MSG_WAITALL) != sizeof(message)) {
 		event_base_loopbreak(monitor->loop);
 	} else if (message.type == CONTROL_PING) {
 		service_tell_alive();
@@ -175,8 +175,8 @@ static int start_engine(struct monitor *monitor, struct listener *listener,
 			const struct config *config, struct error *err)
 {
 	int control[2], bridge[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, control) < 0 ||
-	    socketpair(AF_UNIX, SOCK_SEQPACKET, 0, bridge) < 0)
+	if (socketpair(AF_UNIX, bridge_socket_type, 0, control) < 0 ||
+	    socketpair(AF_UNIX, bridge_socket_type, 0, bridge) < 0)
 		return error_errno(err, "cannot make a socket for the engine");
 	pid_t own_pid = getpid();
 	monitor->engine = fork();

@@ -207,6 +207,13 @@ static int check_access(const struct client *client, struct error *err)
 	if (config->root_only && client->caller.uid != 0)
 		return error_set(err, -EACCES,
 				 "this profilerd was started on demand, and serves root only");
+	if (client->server->capture.bridge->cannot_tell_owners && !client->caller.sees_everything)
+		return error_set(
+			err, -EACCES,
+			"this system does not tell profilerd when a process gains privileges, so "
+			"it serves no ordinary users\n"
+			"  run as root, or as a member of the group '%s'",
+			config->group[0] ? config->group : "profiler");
 	if (!config->ordinary_users && !client->caller.sees_everything)
 		return error_set(err, -EACCES,
 				 "this profilerd is set not to serve ordinary users\n"

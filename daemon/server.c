@@ -74,7 +74,7 @@ static int check_limits(const struct server *server, const struct caller *caller
 	return 0;
 }
 
-static void turn_away(int socket, int code, const char *reason)
+void server_turn_away(int socket, int code, const char *reason)
 {
 	AUTO(message_writer_deinit) struct message_writer writer;
 	message_writer_init(&writer);
@@ -100,7 +100,8 @@ static int accept_client(struct server *server, int listener)
 		fd_cleanup(&server->spare_fd);
 		socket = accept_socket(listener);
 		if (socket >= 0)
-			turn_away(socket, -EMFILE, "profilerd has run out of file descriptors");
+			server_turn_away(socket, -EMFILE,
+					 "profilerd has run out of file descriptors");
 		server->spare_fd = dup(listener);
 		return MIN(socket, 0);
 	}
@@ -112,7 +113,7 @@ static int accept_client(struct server *server, int listener)
 	int result = identify(server, socket, &caller, &err) ?: check_limits(server, &caller, &err);
 	if (result == 0)
 		return client_create(server, socket, &caller);
-	turn_away(socket, result, err.message);
+	server_turn_away(socket, result, err.message);
 	return 0;
 }
 
@@ -156,6 +157,18 @@ int server_start(struct server *server, int listener)
 		return -ENOMEM;
 	await_idleness(server);
 	return 0;
+}
+
+int server_start_for_one(struct server *server, int socket)
+{
+	TAILQ_INIT(&server->clients);
+	server->config.root_only = true;
+	server->config.idle_exit_ms = 0;
+	server->idle_timer = evtimer_new(server->loop, on_idle, server);
+	if (!server->idle_timer || evutil_make_socket_nonblocking(socket) < 0)
+		return -ENOMEM;
+	return client_create(server, socket,
+			     &(struct caller){ getppid(), .sees_everything = true });
 }
 
 static void hang_up(struct server *server, bool on_everyone)

@@ -52,8 +52,12 @@ struct bridge_counters {
 struct bridge {
 	const struct bridge_operations *operations;
 	const struct census *census;
-	int fd; // when readable, call bridge_run()
+	int fd; // when readable, call bridge_run(); -1 for a replay
 	struct bridge_counters counters;
+	bool cannot_tell_owners; // so nothing is safe to show an ordinary user
+	// A replay's events wait for their readers, and its samples have the period that they have.
+	bool is_replay;
+	int64_t replay_sample_period_ns;
 };
 
 struct bridge_operations {
@@ -72,9 +76,11 @@ struct bridge_operations {
 
 struct bridge_config {
 	struct bridge_sink sink;
-	int monitor_socket; // SOCK_SEQPACKET; bridge_monitor() serves the other end
+	int monitor_socket; // of bridge_socket_type; bridge_monitor() serves the other end
 	size_t max_threads, max_images_per_team; // those beyond are counted as lost
 };
+
+extern const int bridge_socket_type; // SOCK_SEQPACKET, or where there is none, SOCK_STREAM
 
 // Makes this system's bridge. It needs root, reads no outside input, and starts no thread; all
 // later calls work without privileges.

@@ -9,7 +9,7 @@ lint:
 	@$(MAKE) -s -k $(PARALLEL) --output-sync lint-files
 
 ifeq ($(MAKECMDGOALS),lint-files)
-C_FILES := $(call lint_files,-name '*.c')
+C_FILES := $(call lint_files,-name '*.c' ! -name '*_darwin.c')
 FORMATTED_FILES := $(call lint_files,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 PYTHON_FILES := $(call lint_files,-name '*.py')
 SHELL_FILES := $(shell grep -sIlE '^.!/bin/(ba)?sh' /dev/null \

@@ -23,8 +23,10 @@ test test-unit:
 	@PROFILERD_BUILD=$(BUILD) $(PYTHON) tests/run.py $(UNIT_TESTS:%=$(BUILD)/%) \
 		$(UNIT_TESTS:%=$(BUILD)/sanitized/%) $(if $(filter test,$@),$(SYSTEM_TESTS))
 
-test-programs: $(UNIT_TESTS:%=$(BUILD)/%) $(BUILD)/tests/unit/simulator
+test-programs: $(UNIT_TESTS:%=$(BUILD)/%) $(BUILD)/tests/unit/simulator $(BUILD)/tests/unit/fake_mac
 	@:
+
+$(BUILD)/tests/unit/fake_mac: $(BUILD)/objects/daemon/main.o
 
 test-vm:
 	@PROFILERD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m vm $(or $(ONLY),'') $(VM_TESTS)

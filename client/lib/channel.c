@@ -59,10 +59,15 @@ int channel_connect(struct channel *channel, const char *path, struct error *err
 				 "%s belongs to a process of user %u, not to root's profilerd",
 				 path, (unsigned)peer.uid);
 
+	channel_adopt(channel, TAKE_FD(fd));
+	return 0;
+}
+
+void channel_adopt(struct channel *channel, int socket)
+{
 	channel_deinit(channel);
 	channel_init(channel);
-	channel->socket = TAKE_FD(fd);
-	return 0;
+	channel->socket = socket;
 }
 
 struct message_map channel_begin(struct channel *channel, const char *op)

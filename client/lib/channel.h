@@ -17,6 +17,7 @@ void channel_init(struct channel *channel);
 void channel_deinit(struct channel *channel);
 
 int channel_connect(struct channel *channel, const char *path, struct error *err);
+void channel_adopt(struct channel *channel, int socket);
 
 // Starts a request, for the caller to add keys to and send.
 struct message_map channel_begin(struct channel *channel, const char *op);

@@ -72,6 +72,12 @@ int profilerd_connect(struct profilerd *connection, const char *path)
 			       &connection->error);
 }
 
+void profilerd_adopt(struct profilerd *connection, int socket)
+{
+	forget_subscription(connection);
+	channel_adopt(&connection->channel, socket);
+}
+
 int profilerd_fd(const struct profilerd *connection)
 {
 	return connection->channel.socket;

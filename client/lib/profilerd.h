@@ -39,6 +39,9 @@ const char *profilerd_socket_path(const char *path);
 // Connects to profilerd_socket_path(path), and refuses a peer that is not root.
 int profilerd_connect(struct profilerd *connection, const char *path);
 
+// Takes over a socket that leads to a daemon of the caller's own: a `profilerd --replay`.
+void profilerd_adopt(struct profilerd *connection, int socket);
+
 // Capture is running when this returns. `subscription_ret` can be NULL; the connection owns it.
 int profilerd_subscribe(struct profilerd *connection, const struct profilerd_options *options,
 			const struct profilerd_subscription **subscription_ret);

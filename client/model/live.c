@@ -22,7 +22,7 @@ struct live {
 	struct present present;
 
 	struct profilerd_batch wire;
-	bool holds_wire, ended;
+	bool is_replay, holds_wire, ended;
 	bool asked; // A request since the last read has brought the awaited batch in.
 	live_tap *tap;
 	void *tap_context;
@@ -94,7 +94,9 @@ int live_open(struct profilerd *connection, const struct live_options *options,
 	if (!(decoder->model = decoder->code.model = model_create()))
 		return error_no_memory(err);
 	decoder->launched_pid = options->launched_pid;
-	live->daemon_cpu_ns = live_daemon_cpu_ns(live);
+	live->is_replay = options->is_replay;
+	if (!live->is_replay)
+		live->daemon_cpu_ns = live_daemon_cpu_ns(live);
 
 	const struct profilerd_subscription *subscription;
 	struct profilerd_options wanted = options->subscription;
@@ -104,7 +106,8 @@ int live_open(struct profilerd *connection, const struct live_options *options,
 		return connection_error(live, result, err);
 	live->subscription = subscription->id;
 	describe_capture(decoder->model, subscription);
-	result = namer_create(options->socket_path, &live->namer, err);
+	result = namer_create(live->is_replay ? NAMER_NO_DAEMON : options->socket_path,
+			      &live->namer, err);
 	if (result == 0)
 		*live_ret = TAKE_PTR(live);
 	return result;
@@ -233,7 +236,8 @@ int live_read(struct live *live, int timeout_ms, struct event_batch *batch_ret, 
 			return connection_error(live, result, err);
 		live->holds_wire = result == 0;
 		live->asked = false;
-		watch_clocks(live);
+		if (!live->is_replay)
+			watch_clocks(live);
 	}
 	while (live->holds_wire && !list->events.count && !check_memory(live, err))
 		decode_some(live);

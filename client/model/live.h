@@ -13,6 +13,9 @@ struct live_options {
 	struct profilerd_options subscription;
 	// A child that waits to exec. The stream starts when it does. Or 0.
 	int32_t launched_pid;
+	// The stream is of another time and machine: no clock is read for it, no daemon lends its
+	// files.
+	bool is_replay;
 };
 
 // Subscribes on `connection`, which it takes over even if it fails.

@@ -6,6 +6,8 @@
 
 struct namer;
 
+#define NAMER_NO_DAEMON "" // in place of a socket's path
+
 int namer_create(const char *socket_path, struct namer **namer_ret, struct error *err);
 void namer_destroy(struct namer *namer); // Accepts NULL.
 

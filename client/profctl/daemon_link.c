@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/platform.h"
@@ -26,8 +27,7 @@ static int find_daemon(char path[2 * PATH_MAX], struct error *err)
 	snprintf(path, 2 * PATH_MAX, "%s/../sbin/profilerd", folder);
 	if (access(path, X_OK) == 0)
 		return 0;
-	return error_set(err, -ENOENT, "no profilerd listens, and there is none in %s to start",
-			 folder);
+	return error_set(err, -ENOENT, "there is no profilerd in %s to start", folder);
 }
 
 // It gets no environment, and says on its stderr only why it could not start.
@@ -65,6 +65,33 @@ static int start_daemon(const char *socket_path, struct error *err)
 	if (length > 0 && reason[length - 1] == '\n')
 		reason[length - 1] = '\0';
 	return error_set(err, -EIO, "cannot start %s", *reason ? reason : program);
+}
+
+int daemon_start_replay(const char *path, struct profilerd **connection_ret, pid_t *pid_ret,
+			struct error *err)
+{
+	char program[2 * PATH_MAX];
+	int result = find_daemon(program, err), ends[2];
+	if (result < 0)
+		return result;
+	AUTO(connection_cleanup) struct profilerd *connection = profilerd_create();
+	if (!connection || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, "cannot start %s", program);
+	profilerd_adopt(connection, ends[0]);
+	AUTO_CLOSE int daemon_end = ends[1];
+
+	// It needs no settings, and says on the socket what it finds wrong with the file.
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, daemon_end, STDIN_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	char *arguments[] = { program, "--config", "/dev/null", "--replay", (char *)path, NULL };
+	int code = posix_spawn(pid_ret, program, &actions, NULL, arguments, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&actions);
+	if (code)
+		return error_system(err, -code, "cannot start %s", program);
+	*connection_ret = TAKE_PTR(connection);
+	return 0;
 }
 
 int daemon_connect(const char *socket_path, bool may_start, struct profilerd **connection_ret,

@@ -11,6 +11,10 @@ DEFINE_CLEANUP(connection_cleanup, struct profilerd *, profilerd_destroy)
 int daemon_connect(const char *socket_path, bool may_start, struct profilerd **connection_ret,
 		   struct error *err);
 
+// Starts `profilerd --replay FILE` as a child, which ends when the connection does.
+int daemon_start_replay(const char *path, struct profilerd **connection_ret, pid_t *pid_ret,
+			struct error *err);
+
 // A running recording is a subscription with a name, whose label is the path of its file.
 static inline bool subscription_is_recording(const struct profilerd_subscription *subscription)
 {

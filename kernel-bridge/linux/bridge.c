@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "kernel-bridge/linux/capture.h"
@@ -211,6 +212,8 @@ static int init(struct capture *capture, struct error *err)
 	capture->keeper.sink = capture->config.sink;
 	return 0;
 }
+
+const int bridge_socket_type = SOCK_SEQPACKET;
 
 int bridge_create(struct bridge **bridge_ret, const struct bridge_config *config, struct error *err)
 {

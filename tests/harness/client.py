@@ -20,9 +20,11 @@ EARLIEST_EVENT_NS = 10 * 10**9
 
 class Connection:
     def __init__(self, path):
-        self.path = path
-        self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.connect(str(path))
+        """`path` can also be a socket that is connected."""
+        self.path = self.socket = path
+        if not isinstance(path, socket.socket):
+            self.socket = socket.socket(socket.AF_UNIX)
+            self.socket.connect(str(path))
         self.socket.settimeout(PATIENCE_S)
         self.descriptors = []  # received and not yet taken
         self._unpacker = msgpack.Unpacker(object_hook=Event)
@@ -149,6 +151,12 @@ class Stream:
     def wait_for(self, event_name, /, **fields):
         return wait_until(lambda: self.of(event_name, **fields), f"{event_name} {fields}")[0]
 
+    def wait_for_end(self):
+        self.resume()
+        self._reader.join(PATIENCE_S)
+        if self._reader.is_alive():
+            raise TimeoutError("the stream did not end")
+
     def finish(self):
         """Stops the subscription, reads it to its end and checks its promises. Returns self."""
         if self.finished:
@@ -156,10 +164,7 @@ class Stream:
         self.finished = True
         with Connection(self.connection.path) as other:
             other.request("stop", id=self.reply.id)
-        self.resume()
-        self._reader.join(PATIENCE_S)
-        if self._reader.is_alive():
-            raise TimeoutError("the stream did not end after its stop")
+        self.wait_for_end()
         self.connection.close()
         check_stream(self.events, self.flags, self.reply.cpus, self.transport,
                      (self.start_time - EARLIEST_EVENT_NS, time.monotonic_ns()), self.dropped)

@@ -15,7 +15,8 @@ from harness.machine import BUILD, PATIENCE_S, need_root, process_stat, process_
 class Daemon:
     """close() checks every stream, and that the daemon lived until then and ended cleanly."""
 
-    def __init__(self, *arguments, build=BUILD, prefix=(), socket=None, config="", **options):
+    def __init__(self, *arguments, build=BUILD, prefix=(), socket=None, config="",
+                 program="bin/profilerd", **options):
         need_root()
         # Not pytest's directory: a socket's path is short, and other users must reach it.
         self.directory = Path(tempfile.mkdtemp(prefix="profilerd-test-"))
@@ -27,7 +28,7 @@ class Daemon:
         self.config.write_text(config)
         with open(self.directory / "log", "wb") as log:
             self.process = subprocess.Popen(
-                [*prefix, build / "bin/profilerd", "--socket", self.socket,
+                [*prefix, build / program, "--socket", self.socket,
                  "--config", self.config, *arguments],
                 **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options})
         self.pid = self.process.pid
