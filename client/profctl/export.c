@@ -38,13 +38,17 @@ static int write_output(const struct export_format *format, const struct export_
 			     ?: output_stream_open(output, &out, err);
 	if (result < 0)
 		return result;
+	bool is_file = out != stdout;
 	if (format->is_binary && isatty(fileno(out)))
 		result = error_usage(err, "the %s format is not text: name a file with -o",
 				     format->name);
 	result = result ?: export_write(format, job, out, err);
 	struct error later;
 	int closed = output_stream_close(out, output, result < 0 ? &later : err);
-	return result ?: closed;
+	result = result ?: closed;
+	if (result < 0 && is_file)
+		output_file_discard(output);
+	return result;
 }
 
 static int show_in_viewer(const struct export_format *format, const struct export_job *job,

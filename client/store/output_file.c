@@ -173,6 +173,12 @@ int output_file_create(const char *path, struct error *err)
 	return MIN(fd, 0);
 }
 
+void output_file_discard(const char *path)
+{
+	if (check_regular(path, &(struct error){ "" }) == 0)
+		unlink(path);
+}
+
 int output_check_differs(const char *path, const char *input_path, struct error *err)
 {
 	struct stat output, input;

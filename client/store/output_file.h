@@ -25,6 +25,9 @@ int output_file_wait_until_free(const char *path, struct error *err);
 // Returns an absolute path without links in its folders, for the caller to free; NULL on failure.
 char *output_path_resolve(const char *path, struct error *err);
 
+// Deletes what a failure left half written, if that is a regular file.
+void output_file_discard(const char *path);
+
 // Refuses to let `path`, which can be NULL, replace the file that is being read.
 int output_check_differs(const char *path, const char *input_path, struct error *err);
 
