@@ -2,6 +2,7 @@
 .PHONY: deps
 deps:
 	tools/install-deps $(filter test test-vm lint fuzz bench deb,$(MAKECMDGOALS:soak=test))
+	$(if $(filter test,$(MAKECMDGOALS)),tools/install-readers)
 
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 .NOTPARALLEL:

@@ -48,7 +48,11 @@ static void merge_lines(struct folder *folder, const struct profile *profile)
 {
 	ARRAY_FOREACH(&profile->entries, entry) {
 		const char *name = pass_actor_name(profile->observer.pass, entry->actor);
-		uint32_t node = call_tree_add(&folder->tree, entry->stack, entry->state);
+		// A sample without frames is its thread's alone, as it is in an imported line.
+		bool is_bare = profile->view == PROFILE_CPU &&
+			       stack_marks_of(folder->tree.model, entry->stack, entry->state).inner;
+		uint32_t node =
+			is_bare ? 0 : call_tree_add(&folder->tree, entry->stack, entry->state);
 		struct line *line = KEYED_AT(&folder->lines, id_mix(id_mix_text(0, name), node));
 		line->time_ns += entry->time_ns;
 		line->count += entry->count;

@@ -1,6 +1,7 @@
 // pprof's profile.proto, compressed with gzip.
 #include <libdeflate.h>
 
+#include "base/text.h"
 #include "client/analysis/call_tree.h"
 #include "client/export/export.h"
 #include "client/export/protobuf.h"
@@ -206,8 +207,13 @@ static void put_tables(struct pprof *pprof)
 		PROTOBUF_NESTED(message, PROFILE_MAPPING)
 			put_mapping(pprof, (uint32_t)row->key);
 	}
-	ARRAY_FOREACH(&pprof->strings.strings, text)
-		protobuf_text(message, PROFILE_STRING, *text);
+	// pprof prints them on a terminal as they are.
+	ARRAY_FOREACH(&pprof->strings.strings, text) {
+		AUTO_FREE char *printable = text_clean_copy(*text, TEXT_PRINTABLE);
+		if (!printable)
+			exit_out_of_memory();
+		protobuf_text(message, PROFILE_STRING, printable);
+	}
 }
 
 DEFINE_CLEANUP(compressor_cleanup, struct libdeflate_compressor *, libdeflate_free_compressor)

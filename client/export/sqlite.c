@@ -51,6 +51,7 @@ static int copy_clocks(sqlite3 *db, const struct model *model)
 static int attach(sqlite3 *db, const char *path)
 {
 	sqlite3_set_authorizer(db, NULL, NULL);
+	sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 0, NULL); // It would keep the journal on.
 	sqlite3_str *sql = sqlite3_str_new(db);
 	sqlite3_str_appendf(
 		sql,

@@ -20,6 +20,7 @@
 	X(diff) \
 	X(query) \
 	X(export) \
+	X(import) \
 	X(symbolize) \
 	X(tail) \
 	X(status) \

@@ -179,13 +179,24 @@ void output_file_discard(const char *path)
 		unlink(path);
 }
 
+static bool is_same_file(const char *path, const char *other_path)
+{
+	struct stat status, other;
+	return stat(path, &status) == 0 && stat(other_path, &other) == 0 &&
+	       status.st_dev == other.st_dev && status.st_ino == other.st_ino;
+}
+
 int output_check_differs(const char *path, const char *input_path, struct error *err)
 {
-	struct stat output, input;
-	if (path && stat(path, &output) == 0 && stat(input_path, &input) == 0 &&
-	    output.st_dev == input.st_dev && output.st_ino == input.st_ino)
+	if (path && is_same_file(path, input_path))
 		return error_set(err, -EINVAL, "%s is the file that is being read: choose another",
 				 path);
+	if (path && access(path, F_OK) == 0 &&
+	    is_same_file(path_with(path, ".old").text, input_path))
+		return error_set(
+			err, -EINVAL,
+			"keeping %s would replace %s, which is being read: choose another file",
+			path, input_path);
 	return 0;
 }
 
