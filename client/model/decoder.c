@@ -105,36 +105,37 @@ static inline struct event *next_event(struct decoder *decoder)
 	return &decoder->events.events.items[decoder->events.events.count++];
 }
 
+// The event is built in place. Copying one that was just built from small stores stalls the CPU.
 static inline void take_switch(struct decoder *decoder,
 			       const struct system_profiler_thread_scheduled *wire, uint16_t cpu)
 {
-	struct event event = {
-		.time = decoder_advance(decoder, wire->time),
-		.thread = decoder_thread_row(decoder, wire->thread),
-		.cpu = cpu,
-		.kind = EVENT_SWITCH,
-		.state = (uint8_t)MAX(wire->previous_thread_state, B_THREAD_READY),
-		.switched.supplied = TAKE(decoder->preamble.supplied, false),
-	};
-	struct live_thread *previous = decoder_thread(decoder, wire->previous_thread);
-	if (LIKELY(previous)) {
-		uint64_t key = wire->previous_thread_wait_object;
-		event.switched.previous = previous->row;
-		if (event.state == B_THREAD_READY)
-			event.switched.priority = previous->priority;
-		else if (key)
-			event.switched.wait_object =
-				key == previous->object_key
-					? previous->object
-					: decoder_wait_object(decoder, previous, key);
-	}
+	int64_t time = decoder_advance(decoder, wire->time);
+	uint32_t thread = decoder_thread_row(decoder, wire->thread);
+	struct event *event = next_event(decoder);
 	// The stream opens with each CPU's thread taking it from itself.
-	if (UNLIKELY(wire->thread == wire->previous_thread))
-		event = (struct event){
-			event.time,	    event.thread,     cpu,
-			EVENT_THREAD_STATE, B_THREAD_RUNNING, .found.since = event.time
+	if (UNLIKELY(wire->thread == wire->previous_thread)) {
+		*event = (struct event){
+			time, thread, cpu, EVENT_THREAD_STATE, B_THREAD_RUNNING, .found.since = time
 		};
-	*next_event(decoder) = event;
+		return;
+	}
+	*event = (struct event){ time,
+				 thread,
+				 cpu,
+				 EVENT_SWITCH,
+				 (uint8_t)MAX(wire->previous_thread_state, B_THREAD_READY),
+				 .switched.supplied = TAKE(decoder->preamble.supplied, false) };
+	struct live_thread *previous = decoder_thread(decoder, wire->previous_thread);
+	if (UNLIKELY(!previous))
+		return;
+	uint64_t key = wire->previous_thread_wait_object;
+	event->switched.previous = previous->row;
+	if (event->state == B_THREAD_READY)
+		event->switched.priority = previous->priority;
+	else if (key == previous->object_key)
+		event->switched.wait_object = key ? previous->object : 0;
+	else
+		event->switched.wait_object = decoder_wait_object(decoder, previous, key);
 }
 
 // After a loss, a thread that seemed runnable can turn out to be waiting.

@@ -70,14 +70,21 @@ static inline uint64_t unzigzag(uint64_t number)
 
 #define NUMBER_MAX_SIZE 10
 
-// The caller has reserved the room.
-static inline void buffer_put_number(byte_buffer *buffer, uint64_t number)
+// For both, the caller has reserved the room.
+static inline void put_number(uint8_t **end, uint64_t number)
 {
-	uint8_t *at = buffer->items + buffer->count;
-	for (; number >= 0x80; number >>= 7)
+	uint8_t *at = *end;
+	for (; UNLIKELY(number >= 0x80); number >>= 7)
 		*at++ = (uint8_t)number | 0x80;
 	*at++ = (uint8_t)number;
-	buffer->count = (size_t)(at - buffer->items);
+	*end = at;
+}
+
+static inline void buffer_put_number(byte_buffer *buffer, uint64_t number)
+{
+	uint8_t *end = buffer->items + buffer->count;
+	put_number(&end, number);
+	buffer->count = (size_t)(end - buffer->items);
 }
 
 static inline uint8_t column_get_byte(struct cursor *column)

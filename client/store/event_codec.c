@@ -95,9 +95,9 @@ static bool reserve_moves(struct column_writer *writer, size_t count)
 	return !writer->out_of_memory;
 }
 
-static inline void put_byte(byte_buffer *column, unsigned byte)
+static inline void put_byte(uint8_t **end, unsigned byte)
 {
-	column->items[column->count++] = (uint8_t)byte;
+	*(*end)++ = (uint8_t)byte;
 }
 
 static inline size_t time_context(unsigned tag, const struct prediction *prediction)
@@ -110,13 +110,13 @@ static inline size_t nearness_column(const struct move *move)
 	return move->type == MOVE_WAKEUP ? COLUMN_WOKEN_NEARNESS : COLUMN_QUEUE_NEARNESS;
 }
 
-static inline void put_elapsed(byte_buffer *columns, size_t context, uint64_t elapsed)
+static inline void put_elapsed(uint8_t **ends, size_t context, uint64_t elapsed)
 {
-	put_byte(&columns[COLUMN_TIME_LOW + context], elapsed & 0xff);
-	buffer_put_number(&columns[COLUMN_TIME_HIGH + context], elapsed >> 8);
+	put_byte(&ends[COLUMN_TIME_LOW + context], elapsed & 0xff);
+	put_number(&ends[COLUMN_TIME_HIGH + context], elapsed >> 8);
 }
 
-static inline unsigned encode_thread(byte_buffer *columns, struct prediction *prediction,
+static inline unsigned encode_thread(uint8_t **ends, struct prediction *prediction,
 				     const struct move *move)
 {
 	if (move->thread == first_guess(prediction, move))
@@ -125,44 +125,42 @@ static inline unsigned encode_thread(byte_buffer *columns, struct prediction *pr
 		return TAG_SECOND_GUESS;
 	uint8_t nearness = nearness_of(prediction, move);
 	if (move->thread == near_thread(prediction, move, nearness)) {
-		put_byte(&columns[nearness_column(move)], nearness);
+		put_byte(&ends[nearness_column(move)], nearness);
 		return TAG_NEAR_THREAD;
 	}
-	buffer_put_number(&columns[COLUMN_THREAD], move->thread);
+	put_number(&ends[COLUMN_THREAD], move->thread);
 	return 0;
 }
 
-static inline unsigned encode_move(byte_buffer *columns, struct prediction *prediction,
-				   struct move move, uint64_t elapsed)
+static inline unsigned encode_move(uint8_t **ends, struct prediction *prediction, struct move move,
+				   uint64_t elapsed)
 {
 	unsigned tag = move.type;
 	if (move.cpu != prediction->cpu) {
 		tag |= TAG_HAS_CPU;
-		buffer_put_number(&columns[COLUMN_CPU], move.cpu ^ prediction->other_cpu);
+		put_number(&ends[COLUMN_CPU], move.cpu ^ prediction->other_cpu);
 	}
-	put_elapsed(columns, time_context(tag, prediction), elapsed);
+	put_elapsed(ends, time_context(tag, prediction), elapsed);
 	if (move.partner != habits_of_cpu(prediction, move.cpu)->running) {
 		tag |= TAG_HAS_PARTNER;
-		buffer_put_number(&columns[COLUMN_PARTNER], move.partner);
+		put_number(&ends[COLUMN_PARTNER], move.partner);
 	}
-	tag |= encode_thread(columns, prediction, &move);
+	tag |= encode_thread(ends, prediction, &move);
 
 	uint64_t *detail = guess_detail(prediction, &move);
 	if (move.detail != *detail) {
 		tag |= TAG_HAS_DETAIL;
-		buffer_put_number(&columns[COLUMN_DETAIL_ID], (uint32_t)move.detail);
-		buffer_put_number(&columns[COLUMN_DETAIL_REST], move.detail >> 32);
+		put_number(&ends[COLUMN_DETAIL_ID], (uint32_t)move.detail);
+		put_number(&ends[COLUMN_DETAIL_REST], move.detail >> 32);
 		*detail = move.detail;
 	}
 	learn_move(prediction, &move);
 	return tag;
 }
 
-static unsigned encode_other(struct column_writer *columns, const struct event *event,
-			     uint64_t elapsed)
+static unsigned encode_other(struct column_writer *columns, const struct event *event)
 {
 	const struct layout *layout = &layouts[event->kind];
-	put_elapsed(columns->columns, 0, elapsed);
 	column_put_number(columns, COLUMN_OTHER_THREAD,
 			  zigzag(event->thread - columns->previous[COLUMN_OTHER_THREAD]));
 	columns->previous[COLUMN_OTHER_THREAD] = event->thread;
@@ -176,20 +174,27 @@ static unsigned encode_other(struct column_writer *columns, const struct event *
 
 void events_encode(struct event_encoder *encoder, const struct event *events, size_t count)
 {
-	byte_buffer *columns = encoder->columns.columns;
-	if (!reserve_moves(&encoder->columns, count))
+	byte_buffer *buffers = encoder->columns.columns;
+	if (!count || !reserve_moves(&encoder->columns, count))
 		return;
+	uint8_t *ends[MOVE_COLUMNS];
+	for (size_t i = 0; i < MOVE_COLUMNS; i++)
+		ends[i] = buffers[i].items + buffers[i].count;
 	int64_t time = encoder->time;
 	for (const struct event *event = events; event < events + count; event++) {
 		uint64_t elapsed = (uint64_t)event->time - (uint64_t)time;
 		time = event->time;
 		unsigned tag;
-		if (LIKELY(event->kind == EVENT_SWITCH || event->kind == EVENT_WAKEUP))
-			tag = encode_move(columns, &encoder->prediction, move_of(event), elapsed);
-		else
-			tag = encode_other(&encoder->columns, event, elapsed);
-		put_byte(&columns[COLUMN_TAG], tag);
+		if (LIKELY(event->kind == EVENT_SWITCH || event->kind == EVENT_WAKEUP)) {
+			tag = encode_move(ends, &encoder->prediction, move_of(event), elapsed);
+		} else {
+			tag = encode_other(&encoder->columns, event);
+			put_elapsed(ends, 0, elapsed);
+		}
+		put_byte(&ends[COLUMN_TAG], tag);
 	}
+	for (size_t i = 0; i < MOVE_COLUMNS; i++)
+		buffers[i].count = (size_t)(ends[i] - buffers[i].items);
 	encoder->time = time;
 	encoder->count += count;
 }
