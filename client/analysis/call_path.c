@@ -34,8 +34,10 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 
 bool function_is_standard(const struct function *function)
 {
-	static const char *const spaces[] = { "std::",	"__gnu_cxx::", "__gthread",
-					      "core::", "alloc::",     NULL };
+	static const char *const spaces[] = {
+		"std::",	 "__gnu_cxx::",	 "__gthread", "core::", "alloc::",
+		"__libc_start_", "start_thread", "__clone",   "clone3", NULL
+	};
 	// A template's name begins with its return type.
 	const char *name = function->name + (*function->name == '<');
 	const char *start = name + strcspn(name, "<(");

@@ -14,7 +14,8 @@ void call_path_own(const struct model *model, uint32_t stack, frame_list *frames
 // Returns the program's own function that is nearest to the leaf, or 0. It overwrites `frames`.
 uint32_t call_path_innermost_own(const struct model *model, uint32_t stack, frame_list *frames);
 
-// Whether it is from the standard library of C++ or Rust, which is compiled into programs.
+// Whether it is start-up code, or from the standard library of C++ or Rust, which is compiled into
+// programs.
 bool function_is_standard(const struct function *function);
 
 static inline const char *frame_name(const struct model *model, const struct frame *frame)

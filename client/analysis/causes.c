@@ -25,7 +25,8 @@ static void charge_actor(struct inquiry *inquiry, uint32_t actor, int64_t length
 	struct charged_actor *charged = KEYED_AT(&inquiry->site->actors, actor);
 	if (!inquiry->waker_actor)
 		inquiry->waker_actor = actor;
-	bool direct = actor == inquiry->waker_actor;
+	const struct actor *actors = inquiry->causes->observer.pass->actors.items;
+	bool direct = actors[actor].thread == actors[inquiry->waker_actor].thread;
 	charged->total_ns += length;
 	if (!direct)
 		vote_cast(&charged->through, inquiry->waker_actor, length);

@@ -50,7 +50,8 @@ static void count_leaf(struct function_counter *counter, frame_list *frames,
 		call_path_own(model, entry->stack, frames);
 		above = frames->count;
 	}
-	uint32_t caller = next_named_caller(model, frames, &above);
+	uint32_t nearest = above ? frames->items[above - 1].function : 0;
+	uint32_t caller = next_named_caller(model, frames, &above) ?: nearest;
 	uint32_t outer = next_named_caller(model, frames, &above);
 
 	struct caller_pair *pair =

@@ -9,6 +9,7 @@
 #define GROUP_ROWS 3
 #define FUNCTION_ROWS 3
 #define WAIT_ROWS 3
+#define FEWEST_BYTES_CHARTED 1000000
 #define ROWS_WITH_RIVALS 50 // Each costs a walk over all pairs of threads.
 #define ROWS_OF_SAMPLES_ALONE 8
 #define MOST_PROCESSES_BY_THREAD 16
@@ -271,7 +272,6 @@ static void write_chart(struct view *view, const char *label, const double value
 static void write_traffic(struct overview *overview)
 {
 	struct view *view = overview->view;
-	KEYED_SORT(&overview->traffic.flows, bytes);
 	const struct device_traffic *flow = &overview->traffic.flows.items[0];
 	AUTO(keyed_deinit) crowd_table submitters = crowds_of(&view->pass, &flow->actors, NULL);
 	const struct crowd *most = &submitters.items[0];
@@ -295,9 +295,11 @@ static void write_charts(struct overview *overview)
 			    overview->timeline.slowest_ns,
 			    PHRASE("%s, the slowest wait",
 				   DURATION((int64_t)highest(overview->timeline.slowest_ns))));
-	if (overview->traffic.flows.count) {
+	KEYED_SORT(&overview->traffic.flows, bytes);
+	if (overview->traffic.flows.count &&
+	    overview->traffic.flows.items[0].bytes >= FEWEST_BYTES_CHARTED) {
 		write_traffic(overview);
-	} else if (view->model->clocks.count) {
+	} else if (view_has_clock(view) || model_has(view->model, HAS_SCHEDULING)) {
 		double cpus[CHART_COLUMNS];
 		parallelism_chart(&overview->parallelism, cpus);
 		write_chart(view, "CPUs used", cpus, PHRASE("%.2f CPUs", highest(cpus)));
@@ -399,7 +401,7 @@ int overview_write(struct view *view, struct error *err)
 		return result;
 
 	// The processes of a build are many and alike. Those of a machine are not.
-	bool is_job = view->model->info.main_pid &&
+	bool is_job = !view_is_of_system(view) &&
 		      head_count_of(&view->pass).processes > MOST_PROCESSES_BY_THREAD;
 	enum group_by usual = is_job ? BY_COMMAND : BY_THREAD;
 	if (usual == BY_THREAD && view->page->out && view->options->limit == REPORT_DEFAULT)

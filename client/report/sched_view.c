@@ -1,6 +1,4 @@
 // The sched view: runs, latencies, preemptions and waits, by group and by wait object.
-#include <string.h>
-
 #include "client/report/view.h"
 
 #define USUAL_ROWS 5
@@ -16,8 +14,7 @@ static void write_totals(struct view *view, const struct thread_times *times,
 	page_duration(page, NULL, "run_ns", total->state_ns[STATE_RUNNING]);
 	page_duration(page, NULL, "runnable_ns", time_figures_runnable(total));
 	page_duration(page, NULL, "blocked_ns", total->state_ns[STATE_BLOCKED]);
-	if (view->model->info.main_pid ||
-	    strncmp(view->model->info.scope, "cgroup", strlen("cgroup")) == 0) {
+	if (!view_is_of_system(view)) {
 		page_unknown(page, NULL, "idle_ns");
 	} else {
 		page_duration(page, NULL, "idle_ns", times->idle_ns);

@@ -8,6 +8,7 @@
 #include "client/analysis/processes.h"
 #include "client/report/view.h"
 #include "client/store/scan.h"
+#include "client/text/terminal.h"
 
 #define CHART_ROWS 3
 #define STRETCH_ROWS 3
@@ -45,15 +46,17 @@ static void write_heading(struct summary *summary)
 	const struct model *model = summary->view.model;
 	const struct capture_info *info = &model->info;
 	size_t processes = summary->heads.processes;
-	struct phrase what =
-		phrase_cut(info->main_pid && *info->command ? info->command : info->scope, 26);
-	if (info->exit_status >= 0)
-		phrase_add(&what, " (exit %d)", info->exit_status);
-	page_line(summary->view.page, "Recorded %s of %s: %s process%s, %u CPU%s, %.8s to %s.",
-		  DURATION(pass_duration(&summary->view.pass)), what.text, COUNT(processes),
-		  processes == 1 ? "" : "es", info->online_cpus, PLURAL(info->online_cpus),
-		  units_clock(model_wall_time(model, info->start_time)).text,
-		  units_clock(model_wall_time(model, info->end_time)).text);
+	struct phrase rest = info->exit_status >= 0 ? phrase_printf(" (exit %d)", info->exit_status)
+						    : (struct phrase){ "" };
+	phrase_add(&rest, ": %s process%s, %u CPU%s, %.8s to %s.", COUNT(processes),
+		   processes == 1 ? "" : "es", info->online_cpus, PLURAL(info->online_cpus),
+		   units_clock(model_wall_time(model, info->start_time)).text,
+		   units_clock(model_wall_time(model, info->end_time)).text);
+	struct phrase line =
+		phrase_printf("Recorded %s of %s", DURATION(pass_duration(&summary->view.pass)),
+			      view_is_of_command(&summary->view) ? info->command : info->scope);
+	size_t columns = TERMINAL_COLUMNS - MIN(strlen(rest.text), TERMINAL_COLUMNS - 30);
+	page_line(summary->view.page, "%s%s", phrase_cut(line.text, columns).text, rest.text);
 	page_gap(summary->view.page);
 }
 
@@ -65,8 +68,7 @@ static void find_stretches(struct summary *summary)
 	int64_t duration_ns = pass_duration(&view->pass);
 	bool many = summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB;
 	bool overlapped = summary->parallelism.serial_ns < duration_ns / 10 * 9;
-	if (!(many || overlapped) || view->model->info.exit_status < 0 ||
-	    !view->model->info.main_pid)
+	if (!(many || overlapped) || !view_is_of_command(view))
 		return;
 	stretch_table *stretches = &summary->stretches;
 	*stretches = parallelism_stretches(&summary->parallelism);
@@ -267,7 +269,7 @@ static void write_footer(struct summary *summary)
 		  DURATION(info->recorder_cpu_ns));
 	page_line(view->page, "%s.", facts.text);
 
-	if (summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB && info->main_pid)
+	if (summary->heads.processes >= FEWEST_PROCESSES_OF_A_JOB && view_is_of_command(view))
 		VIEW_NEXT(view, "report", "--view", "procs");
 	else
 		view_next(view, "report", (const char *const[]){ NULL });

@@ -96,6 +96,29 @@ void view_heading(struct view *view)
 	page_count(page, NULL, "lost", sum_losses(view).count);
 }
 
+bool view_is_of_system(const struct view *view)
+{
+	return strcmp(view->model->info.scope, "system") == 0;
+}
+
+bool view_is_of_command(const struct view *view)
+{
+	const struct capture_info *info = &view->model->info;
+	if (!*info->command || view_is_of_system(view))
+		return false;
+	// With --pid, the command only set the length, and the main process was there before.
+	ARRAY_FOREACH(&view->model->teams, team) {
+		if (team->pid == info->main_pid && team->pid)
+			return team->start_time >= info->start_time;
+	}
+	return false;
+}
+
+bool view_has_clock(const struct view *view)
+{
+	return view->model->clocks.count > 1;
+}
+
 int view_scan(struct view *view, struct error *err)
 {
 	int result = recording_scan(view->recording, &view->pass, err);
@@ -103,14 +126,14 @@ int view_scan(struct view *view, struct error *err)
 		return result;
 
 	const struct capture_info *info = &view->model->info;
-	struct phrase line =
-		phrase_printf("%s%s", selection_limits_threads(view->selection) ? "part of " : "",
-			      phrase_cut(*info->command ? info->command : info->scope, 32).text);
+	struct phrase line = phrase_printf(
+		"%s%s", selection_limits_threads(view->selection) ? "part of " : "",
+		phrase_cut(view_is_of_command(view) ? info->command : info->scope, 32).text);
 	phrase_add(&line, "%s%s", *line.text ? ", " : "", DURATION(pass_duration(&view->pass)));
-	if (view->model->clocks.count)
+	if (view_has_clock(view))
 		phrase_add(&line, " from %s",
 			   units_clock(model_wall_time(view->model, view->selection->since)).text);
-	if (info->online_cpus)
+	if (info->online_cpus && (view_has_clock(view) || model_has(view->model, HAS_SCHEDULING)))
 		phrase_add(&line, ", %u CPU%s", info->online_cpus, PLURAL(info->online_cpus));
 	view_heading(view);
 	page_line(view->page, "%s: %s, %s", recording_path(view->recording), line.text,
