@@ -29,8 +29,10 @@ static const struct pass *pass_of(const struct comparison *comparison, int side)
 
 double comparison_scale(const struct comparison *comparison, int side, int64_t time_ns)
 {
-	int64_t duration_ns = MAX(pass_duration(pass_of(comparison, side)), 1);
-	return (double)time_ns * (comparison->absolute ? 1 : NS_PER_S / (double)duration_ns);
+	int64_t duration_ns = comparison->by_share ? comparison->sides[side]->profile.total_ns
+						   : pass_duration(pass_of(comparison, side));
+	return (double)time_ns *
+	       (comparison->absolute ? 1 : NS_PER_S / (double)MAX(duration_ns, 1));
 }
 
 // If nothing changed, each sample falls into either recording by the toss of a weighted coin.

@@ -23,6 +23,7 @@ void compared_deinit(struct compared *side);
 struct comparison {
 	const struct compared *sides[2];
 	bool absolute; // compares totals, not time per second of recording
+	bool by_share; // compares per second of CPU time, where a length means nothing
 	bool with_callees; // compares the total time of functions, not their own
 };
 

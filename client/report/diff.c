@@ -154,7 +154,11 @@ static void write_advice(struct diff *diff, uint32_t worst_function)
 	struct view *view = &diff->views[NEW];
 	double ratio = (double)pass_duration(&view->pass) /
 		       (double)MAX(pass_duration(&diff->views[OLD].pass), 1);
-	if (!diff->comparison.absolute && fabs(ratio - 1) > 0.1)
+	if (!diff->comparison.absolute && diff->comparison.by_share)
+		page_line(
+			diff->page,
+			"Times are per second of CPU time, since imported stacks have no length.");
+	else if (!diff->comparison.absolute && fabs(ratio - 1) > 0.1)
 		page_line(
 			diff->page,
 			"Times are per second of recording. If both did the same work, compare totals with --absolute.");
@@ -185,6 +189,8 @@ int diff_write(struct recording *const recordings[2], const struct selection sel
 			return result;
 	}
 
+	diff.comparison.by_share =
+		!view_has_times(&diff.views[OLD]) || !view_has_times(&diff.views[NEW]);
 	page_flag(page, "absolute", options->absolute);
 	write_sides(&diff);
 	uint32_t worst_function = both_have(&diff, HAS_SAMPLES) ? write_functions(&diff) : 0;

@@ -299,7 +299,7 @@ static void write_charts(struct overview *overview)
 	if (overview->traffic.flows.count &&
 	    overview->traffic.flows.items[0].bytes >= FEWEST_BYTES_CHARTED) {
 		write_traffic(overview);
-	} else if (view_has_clock(view) || model_has(view->model, HAS_SCHEDULING)) {
+	} else if (view_has_times(view)) {
 		double cpus[CHART_COLUMNS];
 		parallelism_chart(&overview->parallelism, cpus);
 		write_chart(view, "CPUs used", cpus, PHRASE("%.2f CPUs", highest(cpus)));

@@ -7,22 +7,21 @@ static void write_totals(struct view *view, const struct thread_times *times,
 			 const struct time_figures *total)
 {
 	struct page *page = view->page;
-	struct phrase line = phrase_printf(
-		"Threads ran %s and waited %s for a CPU, with %s blocks and %s preemptions.",
-		DURATION(total->state_ns[STATE_RUNNING]), DURATION(time_figures_runnable(total)),
-		COUNT(total->blocks), COUNT(total->preemptions));
+	page_line(page,
+		  "Threads ran %s and waited %s for a CPU, with %s blocks and %s preemptions.",
+		  DURATION(total->state_ns[STATE_RUNNING]), DURATION(time_figures_runnable(total)),
+		  COUNT(total->blocks), COUNT(total->preemptions));
 	page_duration(page, NULL, "run_ns", total->state_ns[STATE_RUNNING]);
 	page_duration(page, NULL, "runnable_ns", time_figures_runnable(total));
 	page_duration(page, NULL, "blocked_ns", total->state_ns[STATE_BLOCKED]);
-	if (!view_is_of_system(view)) {
-		page_unknown(page, NULL, "idle_ns");
-	} else {
+	if (view_is_of_system(view)) {
+		int64_t capacity_ns = pass_duration(&view->pass) * view->model->info.online_cpus;
 		page_duration(page, NULL, "idle_ns", times->idle_ns);
-		phrase_add(&line, " CPUs were idle for %s (%s).", DURATION(times->idle_ns),
-			   PERCENT(times->idle_ns,
-				   pass_duration(&view->pass) * view->model->info.online_cpus));
+		page_line(page, "CPUs were idle for %s (%s).", DURATION(times->idle_ns),
+			  PERCENT(times->idle_ns, capacity_ns));
+	} else {
+		page_unknown(page, NULL, "idle_ns");
 	}
-	page_line(page, "%s", line.text);
 	page_gap(page);
 }
 

@@ -116,7 +116,12 @@ bool view_is_of_command(const struct view *view)
 
 bool view_has_clock(const struct view *view)
 {
-	return view->model->clocks.count > 1;
+	return *view->model->info.host;
+}
+
+bool view_has_times(const struct view *view)
+{
+	return view_has_clock(view) || model_has(view->model, HAS_SCHEDULING);
 }
 
 int view_scan(struct view *view, struct error *err)
@@ -133,7 +138,7 @@ int view_scan(struct view *view, struct error *err)
 	if (view_has_clock(view))
 		phrase_add(&line, " from %s",
 			   units_clock(model_wall_time(view->model, view->selection->since)).text);
-	if (info->online_cpus && (view_has_clock(view) || model_has(view->model, HAS_SCHEDULING)))
+	if (info->online_cpus && view_has_times(view))
 		phrase_add(&line, ", %u CPU%s", info->online_cpus, PLURAL(info->online_cpus));
 	view_heading(view);
 	page_line(view->page, "%s: %s, %s", recording_path(view->recording), line.text,

@@ -36,6 +36,7 @@ struct phrase view_losses(const struct view *view); // "no events lost"
 bool view_is_of_system(const struct view *view);
 bool view_is_of_command(const struct view *view); // Its scope is the COMMAND that it ran.
 bool view_has_clock(const struct view *view); // An import has no time of day.
+bool view_has_times(const struct view *view); // Imported totals have none at all.
 
 enum group_by view_by(const struct view *view, enum group_by usual);
 size_t view_limit(const struct view *view, size_t usual);

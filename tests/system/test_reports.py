@@ -143,3 +143,16 @@ def test_diff_finds_a_wait_that_got_longer(profctl):
     wait = profctl.json("diff", old, new, "--absolute").waits[0]
     assert (wait.kind, wait.verdict) == ("sleep", "more")
     assert wait.new_ns - wait.old_ns == pytest.approx(350e6, rel=0.1)
+
+
+def test_imported_totals_are_compared_by_share(lone_profctl, tmp_path):
+    for name, text in ("old", "app;main;parse 750\napp;main;render 250\n"), \
+                      ("same", "app;main;parse 7400\napp;main;render 2600\n"), \
+                      ("new", "app;main;parse 1500\napp;main;render 1500\n"):
+        (tmp_path / name).write_text(text)
+        lone_profctl.run("import", name, "-o", f"{name}.db")
+    assert set(verdicts(lone_profctl, "old.db", "same.db").values()) == {"noise"}
+    assert verdicts(lone_profctl, "old.db", "new.db")["render"] == "more"
+    overview = lone_profctl.run("report", "old.db").stdout
+    assert re.search(r"parse +75.0% +75.0% +main", overview), overview
+    assert "WHEN" not in overview
