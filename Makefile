@@ -81,6 +81,6 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/deps.mk mk/test.mk mk/lint.mk mk/install.mk
+include mk/web.mk mk/deps.mk mk/test.mk mk/lint.mk mk/install.mk
 
 -include $(shell find $(BUILD) -path $(BUILD)/vm -prune -o -type f -name '*.d' -print 2>/dev/null)

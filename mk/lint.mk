@@ -12,11 +12,13 @@ ifeq ($(MAKECMDGOALS),lint-files)
 C_FILES := $(call lint_files,-name '*.c' ! -name '*_darwin.c')
 FORMATTED_FILES := $(call lint_files,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 PYTHON_FILES := $(call lint_files,-name '*.py')
+PAGE_FILES := $(filter client/web/page/%,$(call lint_files,-name '*.js' -o -name '*.ts'))
 SHELL_FILES := $(shell grep -sIlE '^.!/bin/(ba)?sh' /dev/null \
 	$(call lint_files,-perm -u+x ! -name '*.py' -o -name '*.sh'))
 
 lint-files: $(C_FILES:%=$(LINT)/%.compiled) $(FORMATTED_FILES:%=$(LINT)/%.formatted) \
 	$(PYTHON_FILES:%=$(LINT)/%.flake8) $(SHELL_FILES:%=$(LINT)/%.shellcheck) \
+	$(if $(PAGE_FILES),$(LINT)/page.checked) \
 	$(patsubst %,$(LINT)/%.mypy,$(filter-out tests/%,$(PYTHON_FILES)))
 	@echo "lint: clean"
 endif
@@ -57,4 +59,10 @@ $(LINT)/%.mypy: % setup.cfg
 
 $(LINT)/%.shellcheck: %
 	shellcheck $<
+	$(STAMP)
+
+# Debian's eslint finds its modules by itself only under Debian's Node.js.
+$(LINT)/page.checked: $(wildcard client/web/page/*.*s client/web/page/*.json client/web/page/.*.json)
+	tsc -p client/web/page
+	NODE_PATH=/usr/share/nodejs eslint --format unix client/web/page
 	$(STAMP)

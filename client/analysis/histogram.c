@@ -93,11 +93,46 @@ int histogram_merge(struct histogram *into, const struct histogram *from)
 	return 0;
 }
 
-static int64_t bucket_middle(unsigned bucket)
+int64_t histogram_bucket_start(unsigned bucket)
 {
 	unsigned shift = MAX(bucket >> HISTOGRAM_PRECISION_BITS, 1) - 1;
-	int64_t lowest = (int64_t)(bucket - (shift << HISTOGRAM_PRECISION_BITS)) << shift;
-	return lowest + ((int64_t)1 << shift) / 2;
+	return (int64_t)(bucket - (shift << HISTOGRAM_PRECISION_BITS)) << shift;
+}
+
+static int64_t bucket_middle(unsigned bucket)
+{
+	return (histogram_bucket_start(bucket) + histogram_bucket_start(bucket + 1)) / 2;
+}
+
+// A few values stay a list, which is much smaller than the buckets.
+static int store_packed(struct histogram *into, const struct packed_histogram *from)
+{
+	const uint16_t *entry = from->entries, *end = entry + from->entry_count;
+	if (into->count + from->count > HISTOGRAM_EXACT_VALUES) {
+		if (is_exact(into) && switch_to_buckets(into) < 0)
+			return -ENOMEM;
+		for (; entry < end; entry++)
+			into->slots[packed_bucket(*entry)] += packed_count(*entry);
+		into->count += from->count;
+		return 0;
+	}
+	for (; entry < end; entry++) {
+		int64_t value = MIN(bucket_middle(packed_bucket(*entry)), from->max);
+		for (unsigned i = 0; i < packed_count(*entry); i++, into->count++)
+			if (store(into, value) < 0)
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+int histogram_merge_packed(struct histogram *into, const struct packed_histogram *from)
+{
+	if (from->max > into->max || !into->count) {
+		into->max = from->max;
+		into->max_time = from->max_time;
+	}
+	into->total += from->total;
+	return store_packed(into, from);
 }
 
 static int compare_values(const void *left, const void *right)

@@ -23,10 +23,39 @@ struct histogram {
 	uint64_t *slots; // the values, or with more than HISTOGRAM_EXACT_VALUES the buckets
 };
 
+// A distribution that is only read. Each entry counts values of one bucket, which can have several.
+struct packed_histogram {
+	uint64_t count;
+	int64_t total, max, max_time;
+	const uint16_t *entries;
+	size_t entry_count;
+};
+
+#define PACKED_COUNT_BITS 6
+#define PACKED_COUNT_MAX (1U << PACKED_COUNT_BITS)
+
+static inline uint16_t packed_entry(unsigned bucket, unsigned count)
+{
+	return (uint16_t)(bucket << PACKED_COUNT_BITS | (count - 1));
+}
+
+static inline unsigned packed_bucket(uint16_t entry)
+{
+	return entry >> PACKED_COUNT_BITS;
+}
+
+static inline unsigned packed_count(uint16_t entry)
+{
+	return entry % PACKED_COUNT_MAX + 1;
+}
+
 void histogram_deinit(struct histogram *histogram); // Leaves it empty and usable.
 
 // Adds all of `from`. Returns 0 or -ENOMEM.
 int histogram_merge(struct histogram *into, const struct histogram *from);
+int histogram_merge_packed(struct histogram *into, const struct packed_histogram *from);
+
+int64_t histogram_bucket_start(unsigned bucket); // Its lowest value.
 
 // The smallest value that `percent` of the values do not exceed; 0 when there are none.
 int64_t histogram_percentile(const struct histogram *histogram, double percent);

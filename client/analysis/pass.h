@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/cleanup.h"
+#include "client/analysis/histogram.h"
 #include "client/analysis/keyed.h"
 #include "client/model/event.h"
 #include "client/model/model.h"
@@ -68,6 +69,9 @@ struct observer {
 	bool sees_all;
 	uint32_t states; // STATE_BIT() of those that interval_ended wants; 0 for all
 	void (*interval_ended)(struct observer *observer, const struct interval *interval);
+	// A time index calls this for whole intervals that differ from `like` only in their times.
+	void (*intervals_summed)(struct observer *observer, const struct interval *like,
+				 const struct packed_histogram *lengths);
 	// Also for STATE_ABSENT. Only what is known at the start is filled in.
 	void (*interval_began)(struct observer *observer, const struct interval *interval);
 	// For the kinds in `kinds`, after the intervals that the event ends and begins.

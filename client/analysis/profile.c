@@ -47,22 +47,33 @@ static void take_sample(struct observer *observer, const struct event *event, ui
 	    });
 }
 
+static void add_intervals(struct observer *observer, const struct interval *like, int64_t time_ns,
+			  uint64_t count)
+{
+	if (like->brief || !time_ns)
+		return;
+	add(CONTAINER_OF(observer, struct profile, observer),
+	    (struct profile_piece){
+		    .end = like->end,
+		    .time_ns = time_ns,
+		    .count = count,
+		    .thread = like->thread,
+		    .cpu = like->cpu,
+		    .actor = like->actor,
+		    .stack = like->stack,
+		    .state = state_is_runnable(like->state) ? STATE_WOKEN : like->state,
+	    });
+}
+
 static void take_interval(struct observer *observer, const struct interval *interval)
 {
-	struct profile *profile = CONTAINER_OF(observer, struct profile, observer);
-	if (interval->brief || interval->end == interval->start)
-		return;
-	add(profile,
-	    (struct profile_piece){
-		    .end = interval->end,
-		    .time_ns = interval->end - interval->start,
-		    .count = !interval->partial,
-		    .thread = interval->thread,
-		    .actor = interval->actor,
-		    .stack = interval->stack,
-		    .cpu = interval->cpu,
-		    .state = state_is_runnable(interval->state) ? STATE_WOKEN : interval->state,
-	    });
+	add_intervals(observer, interval, interval->end - interval->start, !interval->partial);
+}
+
+static void take_sum(struct observer *observer, const struct interval *like,
+		     const struct packed_histogram *lengths)
+{
+	add_intervals(observer, like, lengths->total, lengths->count);
 }
 
 void profile_observe(struct profile *profile, struct pass *pass, enum profile_view view)
@@ -76,6 +87,7 @@ void profile_observe(struct profile *profile, struct pass *pass, enum profile_vi
 	profile->observer = (struct observer){
 		.states = states,
 		.interval_ended = view == PROFILE_CPU ? NULL : take_interval,
+		.intervals_summed = take_sum,
 		.kinds = view == PROFILE_OFFCPU ? 0 : EVENT_BIT(EVENT_SAMPLE),
 		.event = take_sample,
 	};

@@ -56,6 +56,22 @@ static void take_interval(struct observer *observer, const struct interval *inte
 	take_unusual_interval(observer, interval);
 }
 
+static void take_sum(struct observer *observer, const struct interval *like,
+		     const struct packed_histogram *lengths)
+{
+	struct time_figures *figures = figures_of(observer, like->actor);
+	figures->state_ns[like->state] += lengths->total;
+	figures->blocks += like->switched && like->state == STATE_BLOCKED ? lengths->count : 0;
+	figures->preemptions +=
+		like->switched && like->state == STATE_PREEMPTED ? lengths->count : 0;
+	if (interval_is_measured(like))
+		must(histogram_merge_packed(&figures->lengths[like->state], lengths));
+	if (like->spans_loss)
+		figures->uncertain_ns += lengths->total;
+	else if (state_is_runnable(like->state))
+		figures->longest_delay_ns = MAX(figures->longest_delay_ns, lengths->max);
+}
+
 static void take_event(struct observer *observer, const struct event *event, uint32_t actor)
 {
 	if (!observer->pass->actors.items[actor].selected)
@@ -78,6 +94,7 @@ void thread_times_observe(struct thread_times *times, struct pass *pass)
 	times->observer = (struct observer){
 		.sees_all = true,
 		.interval_ended = take_interval,
+		.intervals_summed = take_sum,
 		.kinds = EVENT_BIT(EVENT_IO_END) | (by_samples ? EVENT_BIT(EVENT_SAMPLE) : 0),
 		.event = take_event,
 	};

@@ -37,10 +37,23 @@ static void take_interval(struct observer *observer, const struct interval *inte
 				   interval->since));
 }
 
+static void take_sum(struct observer *observer, const struct interval *like,
+		     const struct packed_histogram *lengths)
+{
+	if (like->brief)
+		return;
+	struct wait_figures *part = part_for(CONTAINER_OF(observer, struct waits, observer), like);
+	part->total_ns += lengths->total;
+	part->inferred_ns += like->stack_inferred ? lengths->total : 0;
+	if (interval_is_measured(like))
+		must(histogram_merge_packed(&part->lengths, lengths));
+}
+
 void waits_observe(struct waits *waits, struct pass *pass)
 {
 	waits->observer = (struct observer){ .states = STATE_BIT(STATE_BLOCKED),
-					     .interval_ended = take_interval };
+					     .interval_ended = take_interval,
+					     .intervals_summed = take_sum };
 	pass_add(pass, &waits->observer);
 }
 

@@ -16,6 +16,7 @@
 	X(callgrind) \
 	X(haiku) \
 	X(sqlite) \
+	X(html) \
 	// Keep this line last.
 // clang-format on
 

@@ -54,7 +54,8 @@ static uint32_t copy_function(struct model_copy *copy, uint32_t id)
 	return model_intern_function(copy->to, function);
 }
 
-static uint32_t copy_location(struct model_copy *copy, uint32_t id)
+// With `existing`, it names that row of `to`.
+static uint32_t copy_location(struct model_copy *copy, uint32_t id, uint32_t existing)
 {
 	struct location location = copy->from->locations.items[id];
 	AUTO_FREE struct frame *frames = calloc(location.frame_count, sizeof(*frames));
@@ -66,6 +67,11 @@ static uint32_t copy_location(struct model_copy *copy, uint32_t id)
 		frames[i] = copy->from->frames.items[location.first_frame + i];
 		frames[i].function = model_copy_row(copy, MODEL_FUNCTIONS, frames[i].function);
 		frames[i].source = model_copy_row(copy, MODEL_SOURCES, frames[i].source);
+	}
+	if (existing) {
+		model_name_location(copy->to, existing, location.address, frames,
+				    location.frame_count);
+		return existing;
 	}
 	return model_intern_location(copy->to, model_copy_row(copy, MODEL_FILES, location.file),
 				     location.address, frames, location.frame_count);
@@ -108,7 +114,7 @@ static uint32_t copy_one(struct model_copy *copy, enum model_table table, uint32
 	case MODEL_FUNCTIONS:
 		return copy_function(copy, id);
 	case MODEL_LOCATIONS:
-		return copy_location(copy, id);
+		return copy_location(copy, id, 0);
 	case MODEL_STACKS:
 		return copy_stack(copy, id);
 	case MODEL_WAIT_OBJECTS:
@@ -155,6 +161,20 @@ void model_copy_all_rows(struct model_copy *copy)
 		for (uint32_t id = 1; id < model_row_count(copy->from, table); id++)
 			model_copy_row(copy, table, id);
 	copy->from = NULL;
+}
+
+void model_copy_change(struct model_copy *copy, struct model_change change)
+{
+	uint32_t existing = copied(copy, change.table, change.id);
+	if (!existing)
+		return;
+	if (change.table == MODEL_LOCATIONS)
+		copy_location(copy, change.id, existing);
+	else if (change.table == MODEL_WAIT_OBJECTS)
+		copy->to->wait_objects.items[existing].name = model_intern_string(
+			copy->to, copy->from->wait_objects.items[change.id].name);
+	else
+		copy_one(copy, change.table, change.id);
 }
 
 void model_copy_info(struct model_copy *copy)

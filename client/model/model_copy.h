@@ -22,6 +22,9 @@ uint32_t model_copy_row(struct model_copy *copy, enum model_table table, uint32_
 // Copies every row but the clocks, after which `from` is no longer needed.
 void model_copy_all_rows(struct model_copy *copy);
 
+// Brings the copy of a row up to date, if it has one, after the row has changed in `from`.
+void model_copy_change(struct model_copy *copy, struct model_change change);
+
 // Copies the info and the clocks.
 void model_copy_info(struct model_copy *copy);
 

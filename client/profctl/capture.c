@@ -240,6 +240,12 @@ int capture_read(struct capture *capture, int timeout_ms, struct event_batch *ba
 	return result;
 }
 
+void capture_wait_for_signal(struct capture *capture)
+{
+	while (!ending_signal)
+		await(capture, -1, -1, TIME_NEVER);
+}
+
 int capture_exit_status(struct capture *capture)
 {
 	struct launch *launch = &capture->launch;

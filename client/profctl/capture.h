@@ -35,6 +35,9 @@ int capture_read(struct capture *capture, int timeout_ms, struct event_batch *ba
 // Waits up to `timeout_ms` for a reason to end, and returns whether there is one.
 bool capture_should_end(struct capture *capture, int timeout_ms);
 
+// Returns once SIGINT, SIGTERM or SIGHUP has come, during the capture or after it.
+void capture_wait_for_signal(struct capture *capture);
+
 // After the last batch: COMMAND's exit status, as a shell gives it, or 0 without one.
 // It waits for a command that is still running, until a signal comes.
 int capture_exit_status(struct capture *capture);

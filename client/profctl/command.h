@@ -14,6 +14,7 @@
 	X(start) \
 	X(stop) \
 	X(dump) \
+	X(web) \
 	X(report) \
 	X(why) \
 	X(stat) \

@@ -96,7 +96,8 @@ const struct command export_command = {
 		       "  perfetto   scheduling, wake-ups, samples and IO, for Perfetto\n"
 		       "  callgrind  for KCachegrind and callgrind_annotate\n"
 		       "  haiku      scheduling and IO, for Haiku's DebugAnalyzer\n"
-		       "  sqlite     the tables of profctl query, for any SQLite client\n",
+		       "  sqlite     the tables of profctl query, for any SQLite client\n"
+		       "  html       the dashboard as one file, for a bug report\n",
 	.examples = "profctl export --format folded | flamegraph.pl >cpu.svg\n"
 		    "profctl export --format pprof --view offcpu -o waits.pb.gz\n"
 		    "profctl export build.db --format firefox --reuse-threads --open\n"

@@ -13,6 +13,8 @@
 
 #define TICK_MS 250
 #define BACKGROUND_LATENCY_MS 200
+#define WATCHED_LATENCY_MS 25
+#define WATCHED_COMMIT_NS (50 * NS_PER_MS)
 #define RECONNECT_MS 100
 // Whoever restarts the daemon gets this long, before root starts one of its own.
 #define RESTART_PATIENCE_NS (3 * NS_PER_S)
@@ -49,6 +51,8 @@ static int subscribe(struct run *run, bool may_start_daemon, struct error *err)
 							  .label = run->absolute_path } };
 	if (session->name)
 		options.subscription.latency_ms = BACKGROUND_LATENCY_MS;
+	if (session->watched)
+		options.subscription.latency_ms = WATCHED_LATENCY_MS;
 	int result = capture_subscribe(run->capture, options, may_start_daemon, err);
 	if (result == -EBUSY && session->name)
 		return error_set(err, result,
@@ -64,9 +68,10 @@ static int follow_stream(struct run *run, struct error *err)
 	recorder_prepare_stream(run->recorder, live);
 	if (!run->announced)
 		live_hurry(live);
+	int tick_ms = run->session->watched ? WATCHED_LATENCY_MS : TICK_MS;
 	struct event_batch batch;
 	int result;
-	while ((result = capture_read(run->capture, run->announced ? TICK_MS : 1, &batch, err)) >
+	while ((result = capture_read(run->capture, run->announced ? tick_ms : 1, &batch, err)) >
 	       0) {
 		if ((result = recorder_add(run->recorder, live, &batch, err)) < 0)
 			break;
@@ -101,7 +106,7 @@ static int record(struct run *run, struct error *err)
 	int result = capture_release(run->capture, err);
 	run->start_time = clock_now_ns();
 	while (result == 0 && (result = follow_stream(run, err)) == -ECONNRESET &&
-	       run->session->name) {
+	       (run->session->name || run->session->watched)) {
 		result = reconnect(run, err);
 		if (result <= 0)
 			break;
@@ -147,13 +152,14 @@ int session_run(const struct session *session, const struct invocation *invocati
 		.capture = *capture_ret,
 		.absolute_path = absolute_path,
 		.announced = !session->started,
-		.shows_progress =
-			isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0,
+		.shows_progress = !session->watched && isatty(STDERR_FILENO) &&
+				  strcmp(getenv("TERM") ?: "", "dumb") != 0,
 	};
 	struct recorder_options options = session->recording;
 	options.path = absolute_path;
+	options.commit_ns = session->watched ? WATCHED_COMMIT_NS : 0;
 	// A refusal by the daemon leaves an earlier file alone.
-	result = subscribe(&run, true, err) ?: recorder_create(&options, &run.recorder, err)
+	result = subscribe(&run, true, err) ?: (session->subscribed ? session->subscribed(session, err) : 0) ?: recorder_create(&options, &run.recorder, err)
 		?: record(&run, err);
 	recorder_destroy(run.recorder);
 	return result;

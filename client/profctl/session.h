@@ -8,6 +8,10 @@ struct session {
 	struct recorder_options recording;
 	// With a name, other commands can find it, and it outlives the daemon.
 	const char *name;
+	// Somebody watches the file grow: events reach it at once, and it outlives the daemon too.
+	bool watched;
+	// If set, it is called once the daemon has agreed, before COMMAND runs.
+	int (*subscribed)(const struct session *session, struct error *err);
 	// If set, it is called once, when capture runs and the file can be read.
 	void (*started)(const struct session *session);
 };

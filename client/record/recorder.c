@@ -148,7 +148,7 @@ int recorder_add(struct recorder *recorder, struct live *live, const struct even
 	if (fullness >= 2 || (fullness >= 1 && live_can_renew(live)))
 		result = begin_next_segment(recorder, live, err);
 	else if (batch->time > recorder->committed_until &&
-		 now - recorder->committed_at >= COMMIT_NS)
+		 now - recorder->committed_at >= (recorder->options->commit_ns ?: COMMIT_NS))
 		result = recording_writer_flush(recorder->writer, err);
 	else
 		return 0;

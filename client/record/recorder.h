@@ -11,6 +11,7 @@
 struct recorder_options {
 	const char *path;
 	int64_t keep_ns, max_bytes; // or 0
+	int64_t commit_ns; // how soon readers see an event; 0 for the usual
 	struct trigger_options triggers;
 };
 

@@ -4,7 +4,7 @@
 
 #define USUAL_ROWS 5
 
-static void cell_requests(struct view *view, const struct io_figures *row)
+void cell_requests(struct view *view, const struct io_figures *row)
 {
 	struct page *page = view->page;
 	page_count(page, NULL, "requests", row->latencies.count);

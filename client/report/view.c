@@ -5,6 +5,7 @@
 #include "client/store/scan.h"
 #include "client/text/terminal.h"
 
+#define CALL_PATH_COLUMNS 90
 #define MAX_WORDS 16
 
 struct view view_of(struct recording *recording, const struct selection *selection,
@@ -69,6 +70,11 @@ static struct loss_sum sum_losses(const struct view *view)
 		sum.gap_ns += loss->place == LOST_IN_GAP ? overlap : 0;
 	}
 	return sum;
+}
+
+uint64_t view_lost(const struct view *view)
+{
+	return sum_losses(view).count;
 }
 
 struct phrase view_losses(const struct view *view)
@@ -257,6 +263,8 @@ void cell_stack(struct view *view, uint32_t stack)
 	AUTO(array_cleanup) text_buffer folded = { 0 };
 	must(stack_fold(view->model, stack, &folded));
 	page_text(view->page, NULL, "stack", stack ? folded.items : NULL);
+	page_text(view->page, NULL, "call_path",
+		  stack ? phrase_call_path(view->model, stack, CALL_PATH_COLUMNS).text : NULL);
 }
 
 void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns)

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "client/analysis/functions.h"
+#include "client/analysis/io_stats.h"
 #include "client/analysis/thread_times.h"
 #include "client/analysis/waits.h"
 #include "client/report/phrases.h"
@@ -31,6 +32,7 @@ int view_require(const struct view *view, uint32_t flags, const char *purpose, s
 // JSON.
 int view_scan(struct view *view, struct error *err);
 void view_heading(struct view *view);
+uint64_t view_lost(const struct view *view);
 struct phrase view_losses(const struct view *view); // "no events lost"
 
 bool view_is_of_system(const struct view *view);
@@ -58,6 +60,7 @@ void cell_wait_object(struct view *view, const char *heading, uint32_t wait_obje
 void cell_stack(struct view *view, uint32_t stack); // JSON only
 // The screen gets the column IN, less a last frame that repeats the wait or crowds out its caller.
 void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns);
+void cell_requests(struct view *view, const struct io_figures *row);
 // P50, P99 and MAX; JSON also gets when the maximum began.
 void cell_percentiles(struct view *view, const struct histogram *lengths, bool on_screen);
 void cell_distribution(struct view *view, const char *key,

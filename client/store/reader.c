@@ -186,6 +186,8 @@ int recording_reader_open(struct recording *recording, const struct read_request
 	for (size_t place = reader->next_chunk; place < recording->chunks.count; place++)
 		if (recording->chunks.items[place].contents & CHUNK_AFTER_GAP)
 			reader->follow_until = place;
+	if (request->until == TIME_NEVER && !recording->model->info.finished)
+		reader->follow_until = SIZE_MAX; // A gap may yet come: see follow.h.
 	if (reader->sets & (EVENTS_SCHEDULING | EVENTS_IO))
 		result = find_present(reader, reader->next_chunk, err);
 	if (result == 0)

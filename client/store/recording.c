@@ -41,17 +41,27 @@ static int add_chunk(struct recording *recording, sqlite3_stmt *row)
 	return 0;
 }
 
-static int read_index(struct recording *recording, struct error *err)
+int recording_read_chunks(struct recording *recording, struct error *err)
 {
+	size_t known = recording->chunks.count;
 	AUTO(statement_cleanup) sqlite3_stmt *statement = NULL;
-	int code = sqlite3_prepare_v2(recording->db, "SELECT * FROM chunks", -1, &statement, NULL);
+	int code = sqlite3_prepare_v2(recording->db, "SELECT * FROM chunks WHERE id > ?", -1,
+				      &statement, NULL);
+	sqlite3_bind_int64(statement, 1, known ? recording->chunks.items[known - 1].id : INT64_MIN);
 	while (statement && (code = sqlite3_step(statement)) == SQLITE_ROW) {
 		int result = add_chunk(recording, statement);
 		if (result < 0)
 			return recording_codec_result(recording, result, err);
 	}
-	if (code != SQLITE_DONE)
-		return database_error(recording->db, "read", recording->path, err);
+	return code == SQLITE_DONE ? 0
+				   : database_error(recording->db, "read", recording->path, err);
+}
+
+static int read_index(struct recording *recording, struct error *err)
+{
+	int result = recording_read_chunks(recording, err);
+	if (result < 0)
+		return result;
 	if (!recording->chunks.count)
 		return error_set(err, -ENODATA,
 				 "%s is an unfinished recording that holds no events\n"
@@ -63,18 +73,31 @@ static int read_index(struct recording *recording, struct error *err)
 	return 0;
 }
 
+int recording_connect(struct recording *recording, struct error *err)
+{
+	int result = database_open(recording->path, false, &recording->db, err);
+	if (result == 0 && sqlite3_prepare_v2(recording->db, "SELECT data FROM blocks WHERE id = ?",
+					      -1, &recording->select_block, NULL))
+		return database_error(recording->db, "read", recording->path, err);
+	return result;
+}
+
+void recording_disconnect(struct recording *recording)
+{
+	sqlite3_finalize(TAKE_PTR(recording->select_block));
+	sqlite3_close_v2(TAKE_PTR(recording->db));
+}
+
 int recording_open(const char *path, struct recording **recording_ret, struct error *err)
 {
 	AUTO(recording_cleanup) struct recording *recording = calloc(1, sizeof(*recording));
 	if (!recording || !(recording->path = strdup(path)) ||
 	    !(recording->model = model_create()) || !(recording->decompressor = ZSTD_createDCtx()))
 		return error_no_memory(err);
-	int result = database_open(path, false, &recording->db, err);
+	int result = recording_connect(recording, err);
 	if (result < 0)
 		return result;
-	if (database_read_facts(recording->db, recording->model) ||
-	    sqlite3_prepare_v2(recording->db, "SELECT data FROM blocks WHERE id = ?", -1,
-			       &recording->select_block, NULL))
+	if (database_read_facts(recording->db, recording->model))
 		return database_error(recording->db, "read", path, err);
 	if (recording->model->out_of_memory)
 		return error_no_memory(err);
@@ -97,8 +120,8 @@ void recording_close(struct recording *recording)
 	free(recording->chunks.items);
 	model_destroy(recording->model);
 	ZSTD_freeDCtx(recording->decompressor);
-	sqlite3_finalize(recording->select_block);
-	sqlite3_close_v2(recording->db);
+	model_destroy(recording->growing_rows);
+	recording_disconnect(recording);
 	free(recording->path);
 	free(recording);
 }
@@ -222,11 +245,11 @@ static int keep_oldest_blocks(struct recording *recording, size_t first, size_t 
 	return 0;
 }
 
-static int read_rows(struct recording *recording, struct segment *segment, struct model *model,
-		     struct error *err)
+int recording_read_rows(struct recording *recording, struct segment *segment, size_t first_chunk,
+			struct model *model, struct error *err)
 {
 	AUTO(array_cleanup) byte_buffer block = { 0 };
-	for (size_t place = segment->first_chunk; place < segment->end_chunk; place++) {
+	for (size_t place = first_chunk; place < segment->end_chunk; place++) {
 		const struct chunk *chunk = &recording->chunks.items[place];
 		if (!(chunk->contents & 1U << BLOCK_ROWS))
 			continue;
@@ -248,7 +271,7 @@ static int load_segment(struct recording *recording, struct segment *segment, st
 	AUTO(model_cleanup) struct model *own = model_create();
 	if (!own)
 		return error_no_memory(err);
-	int result = read_rows(recording, segment, own, err);
+	int result = recording_read_rows(recording, segment, segment->first_chunk, own, err);
 	if (result < 0)
 		return result;
 

@@ -23,7 +23,19 @@ struct recording {
 	ARRAY(struct segment) segments;
 	size_t segments_loaded_below; // one more than the place of the latest that is loaded
 	struct id_map kept_blocks; // by id
+	struct model *growing_rows; // of the last segment, under its own ids: see follow.c
 };
+
+// A connection begins inside a transaction.
+int recording_connect(struct recording *recording, struct error *err);
+void recording_disconnect(struct recording *recording);
+
+// Adds the chunks that follow the known ones, and their segments.
+int recording_read_chunks(struct recording *recording, struct error *err);
+
+// Applies the segment's rows from `first_chunk` on to a model that has the segment's ids.
+int recording_read_rows(struct recording *recording, struct segment *segment, size_t first_chunk,
+			struct model *model, struct error *err);
 
 // Returns the place of the first chunk that ends at `time` or later, or else of the last one.
 size_t recording_chunk_at(const struct recording *recording, int64_t time);

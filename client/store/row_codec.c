@@ -137,6 +137,7 @@ int rows_decode(const void *block, size_t size, struct model *model)
 			return -ENOMEM;
 		columns_get_fields(&reader, layouts[table].column, layouts[table].fields, row, 0);
 		adopt_strings(model, layouts[table].fields, row);
+		model_note_change(model, table, (uint32_t)id);
 	}
 	if (model->out_of_memory)
 		return -ENOMEM;
