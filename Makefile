@@ -20,7 +20,7 @@ LIBRARY_LIBS := -lmsgpackc
 DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzstd -lZydis -lseccomp \
 	-lcap -linih -lsystemd
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_extra -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
-	-ldeflate -llzma -lz -lm
+	-ldeflate -llzma -lz -lncursesw -ltinfo -lm
 
 sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c' ! -name '*_darwin.c'))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))

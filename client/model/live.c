@@ -10,6 +10,7 @@
 #define BATCH_EVENTS 1024 // They stay in the cache while the caller works on them.
 #define CLOCK_STEP_NS NS_PER_MS
 #define CLOCK_READING_NS (100 * NS_PER_US)
+#define ROWS_BEFORE_RENEWAL 20000
 #define RENEW_WAIT_MS 3
 
 struct live {
@@ -20,6 +21,7 @@ struct live {
 	name_answer_list answers;
 	struct decoder decoder;
 	struct present present;
+	size_t rows_kept; // by the latest renewal
 
 	struct profilerd_batch wire;
 	bool is_replay, holds_wire, ended;
@@ -269,15 +271,33 @@ bool live_can_renew(struct live *live)
 	return !live->decoder.launched_pid && exchange_names(live, RENEW_WAIT_MS);
 }
 
-int live_renew(struct live *live, struct event_batch *present_ret, struct error *err)
+static size_t growing_rows(const struct model *model)
+{
+	return model->threads.count + model->wait_objects.count + model->stacks.count +
+	       model->losses.count;
+}
+
+bool live_has_outgrown(const struct live *live)
+{
+	return growing_rows(live->decoder.model) >= 2 * live->rows_kept + ROWS_BEFORE_RENEWAL;
+}
+
+int live_renew_keeping(struct live *live, struct event_batch *present_ret, struct model **old_ret,
+		       struct error *err)
 {
 	live_wait_for_names(live);
-	AUTO(model_cleanup) struct model *model = model_create();
+	struct model *model = model_create();
 	if (!model)
 		return error_no_memory(err);
-	struct model *old = live->decoder.model;
+	*old_ret = live->decoder.model;
 	decoder_move(&live->decoder, model, &live->present);
-	model = old;
+	live->rows_kept = growing_rows(model);
 	*present_ret = event_list_batch(&live->decoder.events, live->decoder.time);
 	return check_memory(live, err);
+}
+
+int live_renew(struct live *live, struct event_batch *present_ret, struct error *err)
+{
+	AUTO(model_cleanup) struct model *old = NULL;
+	return live_renew_keeping(live, present_ret, &old, err);
 }

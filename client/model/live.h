@@ -57,6 +57,13 @@ int64_t live_daemon_cpu_ns(struct live *live);
 bool live_can_renew(struct live *live);
 int live_renew(struct live *live, struct event_batch *present_ret, struct error *err);
 
+// The same, and leaves the old model to the caller.
+int live_renew_keeping(struct live *live, struct event_batch *present_ret, struct model **old_ret,
+		       struct error *err);
+
+// Whether the model has grown enough for a renewal to be worth its cost.
+bool live_has_outgrown(const struct live *live);
+
 // Sees each event of the wire, at a moment when the decoder knows the names of all its ids.
 struct decoder;
 typedef void live_tap(void *context, const struct system_profiler_event_header *event,

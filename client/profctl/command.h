@@ -18,6 +18,7 @@
 	X(report) \
 	X(why) \
 	X(stat) \
+	X(top) \
 	X(diff) \
 	X(query) \
 	X(export) \

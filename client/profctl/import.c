@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/read_all.h"
+#include "client/profctl/import_kdebug.h"
 #include "client/profctl/input.h"
 #include "client/store/output_file.h"
 #include "client/store/writer.h"
@@ -108,6 +109,11 @@ static int run_import(const struct invocation *invocation, struct error *err)
 	ssize_t size = read_all(fd, &bytes);
 	if (size < 0)
 		return error_system(err, (int)size, "cannot read %s", name);
+	if (import_is_kdebug(bytes, (size_t)size))
+		return is_stdin || !S_ISREG(status.st_mode)
+			       ? error_set(err, -ESPIPE,
+					   "a kdebug file cannot come from a pipe: name it")
+			       : import_kdebug(path, output, err);
 	int64_t modified_ns = S_ISREG(status.st_mode) ? status.st_mtime * NS_PER_S
 						      : clock_read_ns(CLOCK_REALTIME);
 	return convert(name, cursor_over(bytes, (size_t)size), modified_ns, err);
@@ -119,6 +125,7 @@ const struct command import_command = {
 	.synopsis = "INPUT [-o FILE] [OPTIONS]",
 	.description = "Reads INPUT (- for stdin), which is known by its contents:\n"
 		       "  a file from Haiku's scheduling_recorder\n"
+		       "  a raw kdebug file from macOS\n"
 		       "  folded text, whose lines read: thread;outermost;...;leaf WEIGHT\n"
 		       "A file that is cut short gives what it holds.\n",
 	.examples = "profctl import boot.sched -o boot.db\n"

@@ -132,3 +132,24 @@ int input_open(const struct invocation *invocation, const char *name,
 	*selection_ret = selection;
 	return 0;
 }
+
+int input_refuse_capture(const struct invocation *invocation, struct error *err)
+{
+	if (invocation->command || invocation->flags || invocation->duration_ns ||
+	    invocation->frequency_hz || invocation->whole_system)
+		return error_usage(
+			err,
+			"a FILE is read as it was recorded: leave out COMMAND, --flags, -F, -a and --duration");
+	return 0;
+}
+
+int input_select_live(const struct invocation *invocation, struct selection *selection_ret,
+		      struct error *err)
+{
+	if (invocation->since || invocation->until)
+		return error_usage(err, "--since and --until need a FILE; live, use --duration");
+	*selection_ret = (struct selection){ .until = TIME_NEVER,
+					     .threads = invocation->threads.items,
+					     .thread_count = invocation->threads.count };
+	return 0;
+}

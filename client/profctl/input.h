@@ -13,3 +13,8 @@
 int input_open(const struct invocation *invocation, const char *name,
 	       struct recording **recording_ret, struct selection *selection_ret,
 	       struct error *err);
+
+// For a command that reads a FILE or listens live. Each refuses the options of the other way.
+int input_refuse_capture(const struct invocation *invocation, struct error *err);
+int input_select_live(const struct invocation *invocation, struct selection *selection_ret,
+		      struct error *err);

@@ -10,7 +10,6 @@
 #define MOST_PERIODS 10000000
 #define ROWS_ON_SCREEN 8
 #define LIVE_POLL_MS 100
-#define ROWS_BEFORE_RENEWAL 20000
 
 static int64_t every_ns = NS_PER_S, limit = -1;
 static int by = BY_PROCESS;
@@ -18,15 +17,11 @@ static bool json, csv;
 
 static int stat_file(const struct invocation *invocation, struct stat_rows *stat, struct error *err)
 {
-	if (invocation->command || invocation->flags || invocation->duration_ns ||
-	    invocation->frequency_hz || invocation->whole_system)
-		return error_usage(
-			err,
-			"a FILE is read as it was recorded: leave out COMMAND, --flags, -F, -a and --duration");
 	AUTO(recording_cleanup) struct recording *recording = NULL;
 	struct selection selection;
-	int result = input_open(invocation, invocation_argument(invocation, 0), &recording,
-				&selection, err);
+	int result = input_refuse_capture(invocation, err)
+			     ?: input_open(invocation, invocation_argument(invocation, 0),
+					   &recording, &selection, err);
 	if (result < 0)
 		return result;
 	if (!model_has(recording_model(recording), HAS_SAMPLES | HAS_SCHEDULING | HAS_IO))
@@ -44,12 +39,6 @@ static int stat_file(const struct invocation *invocation, struct stat_rows *stat
 	AUTO(pass_deinit) struct pass pass = pass_over(recording_model(recording), &selection);
 	periods_observe(&stat->periods, &pass, every_ns);
 	return recording_scan(recording, &pass, err) ?: stat_rows_finish(stat);
-}
-
-static size_t rows_in(const struct model *model)
-{
-	return model->threads.count + model->wait_objects.count + model->stacks.count +
-	       model->losses.count;
 }
 
 // Forgets the threads that have ended, so that memory stays flat.
@@ -81,17 +70,14 @@ static int follow_capture(struct capture *capture, struct selection *selection,
 	selection->since = live_model(live)->info.start_time;
 	AUTO(pass_deinit) struct pass pass = pass_over(live_model(live), selection);
 	periods_observe(&stat->periods, &pass, every_ns);
-	size_t rows_kept = 0;
 	for (; result > 0 && stat->result == 0;
 	     result = capture_read(capture, batch.count ? 0 : LIVE_POLL_MS, &batch, err)) {
 		pass_feed(&pass, &batch);
-		if (rows_in(pass.model) < 2 * rows_kept + ROWS_BEFORE_RENEWAL ||
-		    !live_can_renew(live))
+		if (!live_has_outgrown(live) || !live_can_renew(live))
 			continue;
 		result = renew(live, &pass, &stat->periods, batch.time, err);
 		if (result < 0)
 			return result;
-		rows_kept = rows_in(pass.model);
 	}
 	if (result < 0)
 		return result;
@@ -102,13 +88,9 @@ static int follow_capture(struct capture *capture, struct selection *selection,
 
 static int stat_live(const struct invocation *invocation, struct stat_rows *stat, struct error *err)
 {
-	if (invocation->since || invocation->until)
-		return error_usage(err, "--since and --until need a FILE; live, use --duration");
-	struct selection selection = { .until = TIME_NEVER,
-				       .threads = invocation->threads.items,
-				       .thread_count = invocation->threads.count };
+	struct selection selection;
 	AUTO(capture_cleanup) struct capture *capture = NULL;
-	return capture_start(invocation, HAS_SCHEDULING | HAS_IO, &capture, err)
+	return input_select_live(invocation, &selection, err) ?: capture_start(invocation, HAS_SCHEDULING | HAS_IO, &capture, err)
 		       ?: follow_capture(capture, &selection, stat, err) ?: capture_exit_status(capture);
 }
 

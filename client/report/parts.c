@@ -8,15 +8,6 @@
 #define HISTOGRAM_ROWS 10
 #define WAIT_FIGURE_COLUMNS 43
 
-static struct phrase name_callers(const struct model *model, const struct function_figures *figures)
-{
-	struct phrase callers = { "" };
-	for (size_t i = 0; i < ARRAY_SIZE(figures->callers) && figures->callers[i]; i++)
-		phrase_add(&callers, "%s%s", i ? " < " : "",
-			   phrase_function(model, figures->callers[i]).text);
-	return callers;
-}
-
 void part_functions(struct view *view, const struct profile *profile,
 		    const function_table *functions, size_t limit)
 {
@@ -46,7 +37,7 @@ void part_functions(struct view *view, const struct profile *profile,
 			page_duration(page, "BLOCKED", "blocked_ns", row->blocked_ns);
 		}
 		page_text(page, "CALLED MOSTLY FROM", "called_from",
-			  name_callers(view->model, row).text);
+			  phrase_callers(view->model, row).text);
 	}
 	page_end(page);
 }

@@ -87,6 +87,15 @@ struct phrase phrase_marked_function(const struct model *model, uint32_t functio
 			     model_function_in_kernel(model, function) ? " [k]" : "");
 }
 
+struct phrase phrase_callers(const struct model *model, const struct function_figures *figures)
+{
+	struct phrase callers = { "" };
+	for (size_t i = 0; i < ARRAY_SIZE(figures->callers) && figures->callers[i]; i++)
+		phrase_add(&callers, "%s%s", i ? " < " : "",
+			   phrase_function(model, figures->callers[i]).text);
+	return callers;
+}
+
 static bool is_named(const struct model *model, const struct frame *frame)
 {
 	return model->functions.items[frame->function].named;

@@ -2,6 +2,7 @@
 // end of the statement.
 #pragma once
 
+#include "client/analysis/functions.h"
 #include "client/analysis/waits.h"
 
 struct phrase {
@@ -18,6 +19,9 @@ struct phrase phrase_cut(const char *text, size_t columns);
 struct phrase phrase_function(const struct model *model, uint32_t function);
 struct phrase phrase_marked_function(const struct model *model,
 				     uint32_t function); // "schedule [k]"
+
+// "lookup < parse_line"
+struct phrase phrase_callers(const struct model *model, const struct function_figures *figures);
 
 // "… > cache_get > pthread_mutex_lock": as much of the inner end as fits. Frames without names
 // give way to those that have one.

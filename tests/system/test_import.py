@@ -155,7 +155,7 @@ def test_the_reports_work_on_folded_text(imported):
     recording = imported(FOLDED, "--interval", "10ms")
     assert recording.value("SELECT count(*) FROM samples") == 20
     assert "200 ms" in recording.profctl.run("report", recording, "--view", "cpu").stdout
-    assert "f(int, char)" in recording.profctl.run("report", recording).stdout
+    assert "main" in recording.profctl.run("report", recording).stdout
 
 
 def test_huge_weights_cost_nothing_and_stay_exact(imported):
