@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from harness.machine import need_tool, output_of
+from harness.machine import ROOT, need_tool, output_of
 from harness.stacks import (SAMPLES_ONLY, TRUNCATED, assert_callers, assert_whole, holding, sample,
                             user_stacks)
 from harness.toolchains import NO_TABLES, build_go, build_rust, need_x86
-from harness.workloads import build
+from harness.workloads import FLAGS, SOURCES, build
 
 MAIN = r"_start;(?:[^;]+;)+main"
 THREAD = r"(_*clone3?|libc.so.6\+\w+);[^;]+"
@@ -54,6 +54,17 @@ def test_every_way_to_build_gives_the_same_callers(profctl, compiler, flags):
     stacks = sample(profctl, program, "fault", "thread")
     assert_callers(stacks, "fault_handler", f"{MAIN};fault;faulting;{TRAMPOLINE}")
     assert_callers(stacks, "thread_main", THREAD)
+
+
+def test_a_huge_program_with_only_frame_pointers_is_whole(profctl, tmp_path):
+    need_x86()
+    filler = tmp_path / "filler.S"
+    filler.write_text('.section .text.unlikely,"ax"\n'  # which is linked before all other code
+                      ".rept 40000\npush %rbp\nmov %rsp,%rbp\n.fill 1000,1,0xc3\n.endr\n")
+    program = tmp_path / "huge"
+    output_of("gcc", *FLAGS, *NO_TABLES, "-fno-omit-frame-pointer", "-Wl,-z,noexecstack",
+              f"-I{ROOT}", filler, SOURCES / "stacks/situations.c", "-o", program)
+    assert_callers(sample(profctl, program, "deep"), "leaf", CALLERS_OF_LEAF["deep"])
 
 
 def test_a_program_started_by_naming_its_loader_is_whole(profctl):

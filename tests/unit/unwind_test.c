@@ -69,7 +69,7 @@ static void a_faulty_expression_has_no_result(void **state)
 	assert_false(EVALUATE(&result, DW_OP_lit1, DW_OP_lit0, DW_OP_div));
 	assert_false(EVALUATE(&result, DW_OP_lit1, DW_OP_plus));
 	assert_false(EVALUATE(&result, DW_OP_lit8, DW_OP_deref));
-	assert_false(EVALUATE(&result, DW_OP_breg1, 0)); // which a call does not keep
+	assert_false(EVALUATE(&result, DW_OP_breg1, 0)); // whose value is unknown
 }
 
 static void find_code(void *context, uint64_t address, struct unwind_code *code_ret)

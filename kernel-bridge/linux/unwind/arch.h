@@ -17,8 +17,6 @@
 #define ARCH_SP 7
 #define ARCH_PC 16
 #define ARCH_LINK 16 // where DWARF keeps the return address
-#define ARCH_CALLEE_SAVED 0xf048U // rbx, rbp, r12 to r15
-#define ARCH_CALLEE_SAVED_32 0x78U // ebx, esi, edi, ebp
 #define ARCH_CALL_PUSHES 1 // words
 #define ARCH_GO_LOCALS 0 // from the stack pointer
 #define ARCH_CODE_ADDRESS_MASK UINT64_MAX
@@ -30,8 +28,6 @@
 #define ARCH_SP 31
 #define ARCH_PC 32
 #define ARCH_LINK 30
-#define ARCH_CALLEE_SAVED 0x3ff80000U // x19 to x29
-#define ARCH_CALLEE_SAVED_32 0U
 #define ARCH_CALL_PUSHES 0
 #define ARCH_GO_LOCALS 16
 #define ARCH_CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) // drops pointer authentication
@@ -110,6 +106,8 @@ bool arch_is_in_clone(struct code code, size_t at);
 // Whether `at` is in, or just past, the instructions that return from a signal handler.
 bool arch_is_in_sigreturn(struct code code, size_t at);
 
+// Counts the places that set the frame pointer up.
+size_t arch_count_frame_records(struct code code);
 // Whether the code is V8's built-in functions, which keep frame pointers like its generated code.
 bool arch_is_v8(struct code code);
 

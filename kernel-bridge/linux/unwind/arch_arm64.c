@@ -123,6 +123,14 @@ bool arch_is_in_sigreturn(struct code code, size_t at)
 	return word_at(code, start) == MOV_X8(139) && word_at(code, start + 4) == SVC;
 }
 
+size_t arch_count_frame_records(struct code code)
+{
+	size_t count = 0;
+	for (size_t at = 0; at < code.size; at += 4)
+		count += (word_at(code, at) & 0xffc003ff) == 0x910003fd; // add x29, sp, #N
+	return count;
+}
+
 bool arch_is_v8(struct code code)
 {
 	// stp x29, x30, [sp, #-16]!; mov x29, sp; stp x1, x27, [sp, #-16]!: the function and

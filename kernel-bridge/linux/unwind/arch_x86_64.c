@@ -219,12 +219,27 @@ bool arch_is_in_sigreturn(struct code code, size_t at)
 	       MATCHES(code, at, shorter) || MATCHES(code, at - 5, shorter);
 }
 
+static size_t count_matches(struct code code, const char *pattern)
+{
+	size_t count = 0, size = strlen(pattern);
+	const uint8_t *end = code.bytes + code.size;
+	for (const uint8_t *at = code.bytes; (at = memmem(at, (size_t)(end - at), pattern, size));
+	     at += size)
+		count++;
+	return count;
+}
+
+size_t arch_count_frame_records(struct code code)
+{
+	return count_matches(code, "\x55\x48\x89\xe5");
+}
+
 bool arch_is_v8(struct code code)
 {
 	// push %rbp; mov %rsp,%rbp; push %rsi; push %rdi; push %rax: the context, function and
 	// count
-	static const char prologue[] = "\x55\x48\x89\xe5\x56\x57\x50";
-	return !code.is_32_bit && memmem(code.bytes, code.size, prologue, sizeof(prologue) - 1);
+	return !code.is_32_bit && (count_matches(code, "\x55\x48\x89\xe5\x56\x57\x50") ||
+				   count_matches(code, "\x55\x48\x8b\xec\x56\x57\x50"));
 }
 
 void arch_signal_rule(struct frame_rule *rule_ret)

@@ -6,6 +6,7 @@
 #define CODE_MAX_BYTES (32 * MIB)
 #define V8_MIN_BYTES (256 * KIB)
 #define RUNS_MAX (64 * KIB)
+#define FUNCTION_LIKELY_MAX_BYTES (2 * KIB) // on average
 #define FUNCTION_ALIGNMENT 16
 #define SMALL_SEGMENT_BYTES (64 * KIB)
 
@@ -44,6 +45,16 @@ static struct range code_in(const struct elf_file *file, const struct elf_segmen
 	return code.end ? code : whole;
 }
 
+static bool has_frame_pointers(const struct bare_code *code)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < code->runs.count; i++) {
+		const struct bytes *bytes = &code->runs.items[i].bytes;
+		count += arch_count_frame_records((struct code){ bytes->data, bytes->size });
+	}
+	return count > code->size / FUNCTION_LIKELY_MAX_BYTES;
+}
+
 void bare_code_load(struct bare_code *code, struct elf_file *file, struct range_table *described)
 {
 	range_table_sort(described);
@@ -58,6 +69,10 @@ void bare_code_load(struct bare_code *code, struct elf_file *file, struct range_
 			rest.start = MAX(rest.start, next->end);
 		}
 		keep(code, file, segment, rest.start, rest.end);
+	}
+	if (code->size == CODE_MAX_BYTES && has_frame_pointers(code)) {
+		bare_code_deinit(code);
+		code->trusts_frame_pointers = true;
 	}
 }
 

@@ -16,6 +16,8 @@ struct bare_run {
 struct bare_code {
 	ARRAY(struct bare_run) runs; // by address
 	size_t size;
+	// It was too much to keep, but has frame pointers throughout, as Chromium's has.
+	bool trusts_frame_pointers;
 };
 
 // Reads what the executable segments hold outside `described`, up to a limit. Sorts `described`.

@@ -43,9 +43,11 @@ bool frame_leave(struct frame *frame, const struct frame_rule *rule, size_t *wor
 
 	// Every rule speaks of the registers as they are now, so none changes until all are found.
 	uint64_t values[STACK_REGISTERS];
-	uint64_t kept = rule->flags & FRAME_CLOBBERS ? BIT(ARCH_FP) : frame->callee_saved;
+	// A rule uses a register that calls may change only if its author knows that this one does
+	// not.
+	uint64_t kept = rule->flags & FRAME_CLOBBERS ? BIT(ARCH_FP) : ~BIT(ARCH_LINK);
 	uint64_t known = (frame->known & kept) | BIT(ARCH_SP);
-	uint64_t spilled = frame->spilled & kept;
+	uint64_t spilled = frame->spilled & kept & ~BIT(ARCH_SP);
 	for (size_t i = 0; i < rule->count; i++) {
 		struct value_rule value = rule->registers[i];
 		uint64_t bit = BIT(value.target);

@@ -10,7 +10,6 @@ struct frame {
 	const struct stack_copy *stack;
 	uint64_t registers[STACK_REGISTERS];
 	uint64_t word_mask; // has 32 or 64 ones
-	uint64_t callee_saved; // bit N: a call keeps registers[N]
 	uint64_t known; // bit N: registers[N] means something
 	uint64_t spilled; // bit N: it is the address of the value; most are never needed
 	enum profilerd_stack_end failure; // why the last function that returned false did

@@ -33,6 +33,7 @@ enum frame_kind {
 	FRAME_UNKNOWN,
 	FRAME_ORDINARY,
 	FRAME_OUTERMOST,
+	FRAME_AS_IF_GENERATED, // the code is not at hand, and keeps frame pointers
 	FRAME_CLONE, // ordinary in the parent, outermost in the new thread
 	// The functions in which Go's runtime changes stacks.
 	FRAME_GO_SYSTEM_CALL, // goes to the system stack, and will return

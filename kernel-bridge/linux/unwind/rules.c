@@ -131,6 +131,8 @@ static void make_rule(struct unwind_rules *rules, uint64_t offset, bool after_ca
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
 		(run->is_v8 ? infer_v8_rule : infer_rule)(&request, work, rule_ret);
+	} else if (rules->bare_code.trusts_frame_pointers) {
+		frame_rule_init(rule_ret, FRAME_AS_IF_GENERATED, 0);
 	} else if (after_call && range_table_find(&rules->tables[CFI_EH_FRAME].functions, next)) {
 		// A function's start, with only padding before it: makecontext() put it there as
 		// the return address of a fibre's first function.

@@ -9,6 +9,7 @@
 // so the next sample gets further.
 #define WORK_MAX (1 * MIB)
 #define FRAME_MAX_BYTES (8 * MIB)
+#define JAVA_ARGUMENTS_MAX_BYTES (2 * KIB)
 
 struct walk {
 	const struct unwind_request *request;
@@ -54,6 +55,8 @@ static const struct frame_rule *find_rule(struct walk *walk)
 	uint64_t offset = walk->frame.registers[ARCH_PC] - code->start + code->file_offset;
 	const struct frame_rule *rule =
 		unwind_rules_find(code->rules, offset, walk->after_call, &walk->work);
+	if (UNLIKELY(rule->kind == FRAME_AS_IF_GENERATED))
+		return find_generated_rule(walk);
 	if (walk->count > 1 || !(walk->request->stack->flags & STACK_IN_SYSCALL) ||
 	    (rule->kind != FRAME_UNKNOWN && !(rule->flags & FRAME_INFERRED)))
 		return rule;
@@ -191,6 +194,19 @@ static bool is_generated(const struct walk *walk, uint64_t address)
 	return code.kind == UNWIND_GENERATED;
 }
 
+// Whether the frame at `fp` is HotSpot's interpreter, or its way in from C++, and has made the call
+// whose frame ends at `call`.
+static bool is_calling_java(struct walk *walk, uint64_t fp, uint64_t call)
+{
+	uint64_t caller, last_sp;
+	if (!frame_read(&walk->frame, fp + 8, &caller) ||
+	    !frame_read(&walk->frame, fp - 16, &last_sp))
+		return false;
+	if ((int64_t)last_sp < 0) // from JDK 21
+		last_sp = fp + 8 * last_sp;
+	return last_sp - call < JAVA_ARGUMENTS_MAX_BYTES || !is_generated(walk, caller);
+}
+
 // Unless told otherwise, HotSpot's compiled code saves the frame pointer and leaves it as it is, so
 // that it points past any number of callers. The outermost of them has then saved that very value.
 static bool skips_frames(struct walk *walk)
@@ -202,7 +218,7 @@ static bool skips_frames(struct walk *walk)
 	for (uint64_t at = ALIGN_UP(frame->registers[ARCH_SP], 16);
 	     at < fp && frame_read(frame, at, &saved_fp); at += 16)
 		if (saved_fp == fp && frame_read(frame, at + 8, &return_address) &&
-		    is_generated(walk, return_address))
+		    is_generated(walk, return_address) && is_calling_java(walk, fp, at + 16))
 			return true;
 	return false;
 }
@@ -250,7 +266,6 @@ struct unwind_result unwind_stack(const struct unwind_request *request)
 		.request = request,
 		.frame = { .stack = stack,
 			   .word_mask = is_32_bit ? UINT32_MAX : UINT64_MAX,
-			   .callee_saved = is_32_bit ? ARCH_CALLEE_SAVED_32 : ARCH_CALLEE_SAVED,
 			   .known = (UINT64_C(2) << ARCH_PC) - 1 },
 		.go = stack->go,
 		.count = 1,
