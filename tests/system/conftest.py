@@ -8,7 +8,7 @@ from harness.background import Recorder
 from harness.daemon import Daemon
 from harness.machine import BUILD, SANITIZED_BUILD, Cgroup, LoopDevice
 from harness.profctl import Profctl
-from harness.workloads import Process
+from harness.workloads import Process, build
 
 
 def pytest_configure(config):
@@ -79,6 +79,14 @@ def spawn(closing):
 def start(profctl, closing):
     """start(*options, name="flight") gives a Recorder that does not outlive the test."""
     return lambda *options, **settings: closing(Recorder(profctl, *options, **settings))
+
+
+@pytest.fixture
+def sleeper(spawn):
+    """A process that waits until its finish()."""
+    process = spawn(build("activity"), "wait")
+    process.read_line()
+    return process
 
 
 @pytest.fixture

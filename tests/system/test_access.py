@@ -11,7 +11,7 @@ import pytest
 
 from harness import wire
 from harness.daemon import Daemon
-from harness.machine import NOBODY, ROOT, acting_as, need_tool, wait_until
+from harness.machine import NOBODY, ROOT, acting_as, need_tool, output_of, wait_until
 from harness.wire import ALL, DETAILS, IDENTITY, IMAGES, SAMPLES, TEAMS
 from harness.workloads import build
 
@@ -104,6 +104,24 @@ def test_a_user_sees_all_of_its_own_processes_and_nothing_else(daemon, run_as, t
     vsyscall = 0xffffffffff600000
     assert not [number for number in numbers_in(stream.events) if number >= wire.KERNEL_ADDRESSES
                 and not vsyscall <= number < vsyscall + 4096]
+
+
+def test_a_user_records_a_command_and_reads_every_view(daemon, install):
+    home = daemon.directory / "alice"
+    home.mkdir()
+    os.chown(home, ALICE, ALICE)
+    program = shutil.copy(daemon.build / "bin/profctl", home)
+
+    def profctl(*arguments):
+        return output_of(program, *arguments, user=ALICE, group=ALICE, extra_groups=[], cwd=home,
+                         env={"PROFILERD_SOCKET": daemon.socket})
+
+    profctl("record", "--flags", "all", "--", install("activity"), "spin", 100, "sleep", 50)
+    for view, word in dict(cpu="spin", offcpu="sleep_ms", wall="spin", sched="activity",
+                           procs="activity", io="IO").items():
+        assert word in profctl("report", "--view", view)
+    folded = profctl("export", "--format", "folded")
+    assert "main;spin" in folded and "_[k]" not in folded and "[truncated]" not in folded
 
 
 def test_a_cgroup_shows_a_user_only_its_own_processes(daemon, run_as, cgroup):

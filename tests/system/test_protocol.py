@@ -26,13 +26,6 @@ def daemon(shared_daemon):
     return shared_daemon
 
 
-@pytest.fixture
-def sleeper(spawn):
-    process = spawn(build("activity"), "wait")
-    process.read_line()
-    return process
-
-
 def test_the_reply_gives_the_defaults(daemon, sleeper):
     reply = daemon.subscribe(TEAMS, pids=[sleeper.pid]).reply
     assert reply.items() >= dict(
@@ -283,6 +276,9 @@ def test_an_image_is_lent_read_only_also_after_its_process_has_gone(daemon, spaw
     program.unlink()
     process.finish()
     stream.wait_for("team_removed")
+    # The subscription ends but keeps its connection, as a recorder's does while it finishes.
+    daemon.connect().call("stop", id=stream.reply.id)
+    wait_until(lambda: stream.batches[-1].get("end"))
     for fields in (dict(image=image.info.id), dict(file=detail.file)):
         with open_image(daemon.connect(), **fields) as file:
             assert file.read() == contents

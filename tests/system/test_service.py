@@ -39,13 +39,6 @@ def has_ended(pid):
         return True
 
 
-@pytest.fixture
-def sleeper(spawn):
-    process = spawn(build("activity"), "wait")
-    process.read_line()
-    return process
-
-
 def test_no_thread_of_the_engine_has_privileges(shared_daemon, sleeper):
     shared_daemon.subscribe(ALL, pids=[sleeper.pid])
     engine = shared_daemon.engine_pid
