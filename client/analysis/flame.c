@@ -56,6 +56,31 @@ struct builder {
 	ARRAY(uint32_t) pending;
 };
 
+static const char *root_name(const struct pass *pass, uint32_t actor, enum flame_roots roots)
+{
+	return roots == ROOTS_THREAD
+		       ? pass_actor_name(pass, actor)
+		       : pass->model->teams.items[pass->actors.items[actor].team].name;
+}
+
+static uint64_t all_alike(const struct pass *pass, uint32_t actor)
+{
+	return 0;
+}
+
+static uint64_t thread_name(const struct pass *pass, uint32_t actor)
+{
+	return (uintptr_t)root_name(pass, actor, ROOTS_THREAD);
+}
+
+static uint64_t process_name(const struct pass *pass, uint32_t actor)
+{
+	return (uintptr_t)root_name(pass, actor, ROOTS_PROCESS);
+}
+
+uint64_t (*const flame_kinships[])(const struct pass *pass,
+				   uint32_t actor) = { all_alike, thread_name, process_name };
+
 static uint32_t root_of(struct builder *builder, uint32_t actor)
 {
 	struct flame *flame = builder->flame;
@@ -63,12 +88,8 @@ static uint32_t root_of(struct builder *builder, uint32_t actor)
 		return 0;
 	uint32_t *number = ARRAY_AT(&builder->roots, actor);
 	if (!*number) {
-		const struct pass *pass = builder->pass;
-		const char *name =
-			flame->roots == ROOTS_THREAD
-				? pass_actor_name(pass, actor)
-				: pass->model->teams.items[pass->actors.items[actor].team].name;
-		struct flame_label label = { .name = name, .path = "", .kind = FLAME_GROUP };
+		struct flame_label label = { 0, root_name(builder->pass, actor, flame->roots), "",
+					     FLAME_GROUP };
 		*number = 1 + add_node(flame, 0, add_label(flame, label));
 	}
 	return *number - 1;

@@ -42,6 +42,9 @@ enum flame_roots {
 
 extern const char *const flame_roots_names[]; // ends with NULL
 
+// For each kind of roots, a function that gives one key to the actors that share a root.
+extern uint64_t (*const flame_kinships[])(const struct pass *pass, uint32_t actor);
+
 // The caller sets the first two members.
 struct flame {
 	enum flame_roots roots;

@@ -72,25 +72,29 @@ int histogram_add_slowly(struct histogram *histogram, int64_t value, int64_t tim
 	return 0;
 }
 
-int histogram_merge(struct histogram *into, const struct histogram *from)
+static int store_all(struct histogram *into, const struct histogram *from)
 {
-	if (is_exact(from)) {
-		for (size_t i = 0; i < from->count; i++) {
-			if (histogram_add(into, (int64_t)from->slots[i], from->max_time) < 0)
-				return -ENOMEM;
-		}
+	for (size_t i = 0; is_exact(from) && i < from->count; i++, into->count++)
+		if (store(into, (int64_t)from->slots[i]) < 0)
+			return -ENOMEM;
+	if (is_exact(from))
 		return 0;
-	}
 	if (is_exact(into) && switch_to_buckets(into) < 0)
 		return -ENOMEM;
 	count_into(into->slots, from);
-	if (from->max > into->max) {
+	into->count += from->count;
+	return 0;
+}
+
+// The total and the maximum are carried over, since a list may hold only the middles of buckets.
+int histogram_merge(struct histogram *into, const struct histogram *from)
+{
+	if (from->max > into->max || !into->count) {
 		into->max = from->max;
 		into->max_time = from->max_time;
 	}
-	into->count += from->count;
 	into->total += from->total;
-	return 0;
+	return store_all(into, from);
 }
 
 int64_t histogram_bucket_start(unsigned bucket)

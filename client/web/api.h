@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "client/analysis/flame.h"
 #include "client/report/view.h"
 #include "client/web/query.h"
 
@@ -45,9 +46,9 @@ int api_threads(struct api_call *call, struct error *err);
 int api_timeline(struct api_call *call, struct error *err);
 int api_waits(struct api_call *call, struct error *err);
 
-// Reads `view`, and fills a profile for the query. The pass is new.
-int api_scan_profile(const struct api_call *call, const struct query *query, struct pass *pass,
-		     struct profile *profile, struct error *err);
+// Reads `view`, and fills a profile that tells threads apart only as `roots` does. The pass is new.
+int api_scan_profile(const struct api_call *call, const struct query *query, enum flame_roots roots,
+		     struct pass *pass, struct profile *profile, struct error *err);
 
 // The names that select a range and threads.
 #define SELECTING " partial since until ids thread pid cgroup "

@@ -22,7 +22,7 @@ static int add_query(const struct api_call *call, const struct query *query, str
 	AUTO(pass_deinit)
 	struct pass pass = pass_over(source_model(query->source), &query->selection);
 	AUTO(profile_deinit) struct profile profile = { 0 };
-	int result = api_scan_profile(call, query, &pass, &profile, err);
+	int result = api_scan_profile(call, query, flame->roots, &pass, &profile, err);
 	if (result < 0)
 		return result;
 	flame_add(flame, &profile, &query->source->tree, is_base);

@@ -152,8 +152,16 @@ int api_io(struct api_call *call, struct error *err)
 	return api_print(call, NULL, NULL, err);
 }
 
-int api_scan_profile(const struct api_call *call, const struct query *query, struct pass *pass,
-		     struct profile *profile, struct error *err)
+// The index has merged like samples already, so their entries need no look-up.
+static void append_entry(struct profile *profile, const struct profile_piece *piece)
+{
+	must(ARRAY_PUSH(&profile->entries,
+			(struct profile_entry){ 0, piece->time_ns, piece->count, piece->actor,
+						piece->stack, piece->state }));
+}
+
+int api_scan_profile(const struct api_call *call, const struct query *query, enum flame_roots roots,
+		     struct pass *pass, struct profile *profile, struct error *err)
 {
 	int kind = PROFILE_CPU;
 	int result = parameter_choice(call->parameters, "view", profile_view_names, &kind, err)
@@ -161,8 +169,10 @@ int api_scan_profile(const struct api_call *call, const struct query *query, str
 					     PHRASE("the %s view", profile_view_names[kind]), err);
 	if (result < 0)
 		return result;
-	profile_observe(profile, pass, kind);
-	return query_scan(query, pass, err);
+	profile_observe_pieces(profile, pass, kind, kind == PROFILE_CPU ? append_entry : NULL);
+	struct index_query merging = query->in_index;
+	merging.kinship = flame_kinships[roots];
+	return time_index_scan(query->source->index, &merging, pass, err);
 }
 
 int api_functions(struct api_call *call, struct error *err)
@@ -171,7 +181,8 @@ int api_functions(struct api_call *call, struct error *err)
 	struct table_options options;
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	int result = read_options(call, BY_STACK, &options, err)
-			     ?: api_scan_profile(call, &call->query, &view->pass, &profile, err);
+			     ?: api_scan_profile(call, &call->query, ROOTS_NONE, &view->pass,
+						 &profile, err);
 	if (result < 0)
 		return result;
 	AUTO(keyed_deinit) function_table functions = functions_of(&profile);
@@ -205,7 +216,8 @@ int api_function(struct api_call *call, struct error *err)
 	struct table_options options;
 	AUTO(profile_deinit) struct profile profile = { 0 };
 	int result = read_options(call, BY_STACK, &options, err)
-			     ?: api_scan_profile(call, &call->query, &view->pass, &profile, err);
+			     ?: api_scan_profile(call, &call->query, ROOTS_NONE, &view->pass,
+						 &profile, err);
 	if (result < 0)
 		return result;
 

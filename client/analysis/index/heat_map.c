@@ -3,7 +3,7 @@
 #include "client/analysis/history.h"
 #include "client/analysis/index/internal.h"
 
-#define MAX_PIECES 1500000
+#define MAX_PIECES 900000
 
 struct counter {
 	struct index_visitor visitor;

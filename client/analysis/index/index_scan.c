@@ -112,28 +112,68 @@ static void hand_out(const struct scan *scan, const struct event *event, uint32_
 	}
 }
 
-// Like samples become one, whose time is the range's start.
+struct weighted_stack {
+	uint32_t stack, weight;
+};
+
+// The samples of one actor and its kin.
+struct family {
+	uint64_t key;
+	uint32_t actor;
+	ARRAY(struct weighted_stack) samples;
+};
+
+// Like samples become one, whose time is the range's start. `weights` is zero before and after.
+static void hand_out_family(const struct scan *scan, struct family *family, uint64_t *weights)
+{
+	struct weighted_stack *samples = family->samples.items;
+	size_t distinct = 0;
+	for (size_t i = 0; i < family->samples.count; i++) {
+		struct weighted_stack sample = samples[distinct] = samples[i];
+		distinct += !weights[sample.stack];
+		weights[sample.stack] += sample.weight;
+	}
+	struct event event = { scan->query->since, scan->pass->actors.items[family->actor].thread,
+			       .kind = EVENT_SAMPLE };
+	for (size_t i = 0; i < distinct; i++) {
+		event.sample.stack = samples[i].stack;
+		for (uint64_t *left = &weights[event.sample.stack]; *left;
+		     *left -= event.sample.weight) {
+			event.sample.weight = (uint32_t)MIN(*left, UINT32_MAX);
+			hand_out(scan, &event, family->actor);
+		}
+	}
+}
+
 static void scan_samples(const struct scan *scan)
 {
 	const struct time_index *index = scan->index;
-	AUTO_FREE uint64_t *weights = calloc(index->habits.count + 1, sizeof(*weights));
-	if (!weights)
-		exit_out_of_memory();
-	size_t end = COUNT_BEFORE(&index->samples, scan->query->until + 1);
-	for (size_t i = COUNT_BEFORE(&index->samples, scan->query->since); i < end; i++)
-		weights[index->samples.items[i].habit] += index->samples.items[i].weight;
-
-	for (size_t place = 0; place < index->habits.count; place++) {
-		const struct habit *habit = &index->habits.items[place];
-		while (weights[place]) {
-			struct event event = {
-				scan->query->since, habit->thread, .kind = EVENT_SAMPLE,
-				.sample = { habit->stack,
-					    (uint32_t)MIN(weights[place], UINT32_MAX) }
-			};
-			weights[place] -= event.sample.weight;
-			hand_out(scan, &event, habit->actor);
+	const struct index_query *query = scan->query;
+	AUTO(keyed_deinit) KEYED(struct family) families = { 0 };
+	AUTO(array_cleanup) ARRAY(uint32_t) numbers = { 0 }; // by actor: 1 + its family's place
+	ARRAY_AT(&numbers, index->actors.count);
+	size_t end = COUNT_BEFORE(&index->samples, query->until + 1);
+	for (size_t i = COUNT_BEFORE(&index->samples, query->since); i < end; i++) {
+		const struct indexed_sample *sample = &index->samples.items[i];
+		uint32_t actor = sample->actor;
+		if (!scan->pass->actors.items[actor].selected)
+			continue;
+		if (UNLIKELY(!numbers.items[actor])) {
+			struct family *family = KEYED_AT(
+				&families,
+				query->kinship ? query->kinship(scan->pass, actor) : actor);
+			family->actor = actor;
+			numbers.items[actor] = (uint32_t)(family - families.items) + 1;
 		}
+		must(ARRAY_PUSH(&ARRAY_AT(&families, numbers.items[actor] - 1)->samples,
+				(struct weighted_stack){ sample->stack, sample->weight }));
+	}
+
+	AUTO(array_cleanup) ARRAY(uint64_t) weights = { 0 };
+	ARRAY_AT(&weights, index->model->stacks.count);
+	ARRAY_FOREACH(&families, family) {
+		hand_out_family(scan, family, weights.items);
+		free(family->samples.items);
 	}
 }
 

@@ -16,12 +16,12 @@ enum trait {
 	TRAIT_STACK_INFERRED = 0x40,
 };
 
-// All that like intervals, or like samples, have in common.
+// All that like intervals have in common.
 struct habit {
 	uint64_t key;
 	uint32_t thread, actor; // 0 for whatever runs outside the selection
 	uint32_t stack, wait_object;
-	uint8_t state; // enum thread_state; ABSENT for samples
+	uint8_t state; // enum thread_state
 	uint8_t traits;
 	uint8_t shade; // enum shade
 };
@@ -71,7 +71,7 @@ struct slice {
 
 struct indexed_sample {
 	int64_t time;
-	uint32_t habit, weight;
+	uint32_t actor, stack, weight;
 	uint16_t cpu;
 };
 

@@ -4,10 +4,10 @@
 #include "client/analysis/index/internal.h"
 
 // A range with no more pieces than this is read whole, so that quiet lanes get their intervals.
-#define ALL_PIECES 500000
+#define ALL_PIECES 300000
 // Otherwise bins may be this many columns wide, and wider ones once this many pieces were read.
 #define BIN_COLUMNS 2
-#define MAX_PIECES 1200000
+#define MAX_PIECES 900000
 
 struct filler {
 	struct index_visitor visitor;
@@ -137,7 +137,7 @@ static inline void add_piece(const struct filler *filler, const struct piece *pi
 	}
 	if (cpu) {
 		shades_add(cpu->columns, span, level);
-		cast_votes(cpu, span, habit->thread, 1);
+		cast_votes(cpu, span, habit->thread, habit->thread ? 1 : 0);
 		if (cpu->has_intervals)
 			keep_interval(filler, cpu, piece, habit);
 	}
@@ -167,16 +167,16 @@ static void add_samples(const struct filler *filler)
 		lane->has_samples = few && lane->kind == LANE_THREAD;
 	for (size_t i = first; i < end && (few || stand_for_runs); i++) {
 		const struct indexed_sample *sample = &index->samples.items[i];
-		const struct habit *habit = &index->habits.items[sample->habit];
-		struct lane *lane = lane_of(filler, LANE_THREAD, habit->thread);
+		struct habit habit = { .thread = index->actors.items[sample->actor].thread };
+		struct lane *lane = lane_of(filler, LANE_THREAD, habit.thread);
 		if (lane && lane->has_samples) {
 			lane->has_samples = lane->samples.count < filler->lanes->max_intervals;
 			must(ARRAY_PUSH(&lane->samples,
-					(struct lane_sample){ sample->time, habit->stack }));
+					(struct lane_sample){ sample->time, sample->stack }));
 		}
 		struct piece run = { sample->time - interval_ns, sample->time, 0, sample->cpu };
 		if (stand_for_runs)
-			add_piece(filler, &run, habit, true);
+			add_piece(filler, &run, &habit, true);
 	}
 }
 

@@ -101,7 +101,7 @@ static inline void add_run(struct summer *summer, const struct piece *piece,
 		summer->cpu_numbers.items[piece->partner] ?: add_cpu(summer, piece->partner);
 	struct open_cpu *cpu = &summer->cpus.items[number - 1];
 	shades_add(cpu->lane.bins, span, shade_unit(cell->shade));
-	for (int bin = (int)span.start; bin <= (int)span.end; bin++)
+	for (int bin = (int)span.start; cell->thread && bin <= (int)span.end; bin++)
 		vote_cast(&cpu->leaders[bin], cell->thread, piece->end - piece->start);
 }
 
@@ -220,4 +220,8 @@ void slice_sum(struct time_index *index, struct slice *slice)
 	add_pieces(index, slice);
 	keep_cells(summer, slice);
 	keep_bins(summer, slice);
+	AUTO(array_cleanup) piece_list roomy = slice->crossing;
+	ALLOCATE(&slice->crossing, roomy.count);
+	if (roomy.count)
+		memcpy(slice->crossing.items, roomy.items, roomy.count * sizeof(*roomy.items));
 }

@@ -12,7 +12,7 @@
 #define USUAL_SLICE_COUNT 2048
 // Old events are forgotten a slice at a time.
 #define SLICE_NS (5 * NS_PER_S)
-#define CACHED_PIECES 1600000
+#define CACHED_PIECES 1200000
 
 // Most threads do what they did the last time, which saves a look-up.
 struct latest_habits {
@@ -138,11 +138,9 @@ static void take_event(struct observer *observer, const struct event *event, uin
 		return;
 	uint32_t actor = actor_of(collector, pass_actor);
 	if (event->kind == EVENT_SAMPLE) {
-		uint32_t habit = add_habit(
-			index, (struct habit){ .actor = actor, .stack = event->sample.stack });
 		must(ARRAY_PUSH(&index->samples,
-				(struct indexed_sample){ event->time, habit, event->sample.weight,
-							 event->cpu }));
+				(struct indexed_sample){ event->time, actor, event->sample.stack,
+							 event->sample.weight, event->cpu }));
 		return;
 	}
 	const struct io_request *io = event->io;

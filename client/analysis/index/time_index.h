@@ -39,6 +39,9 @@ int64_t time_index_end(const struct time_index *index);
 struct index_query {
 	int64_t since, until; // both included
 	const bool *threads; // by id, for each of the model's; NULL for all
+	// If set, the samples of all actors for which it gives one key go to one of them. A pool of
+	// threads has far fewer stacks than pairs of thread and stack.
+	uint64_t (*kinship)(const struct pass *pass, uint32_t actor);
 };
 
 // Gives the observers of a new pass what recording_scan() would, for the threads of the query.

@@ -65,7 +65,7 @@ export function prepareCanvas(canvas) {
 	canvas.height = Math.round(height * ratio);
 	const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 	pen.scale(ratio, ratio);
-	pen.font = "11.5px system-ui, sans-serif";
+	pen.font = "11.5px Inter, system-ui, sans-serif";
 	pen.textBaseline = "middle";
 	pen.imageSmoothingEnabled = false;
 	return { pen, width, height };

@@ -66,7 +66,7 @@ function showScope() {
 
 export function updateHeader() {
 	const { info } = recording, [start, end] = wholeSpan();
-	const name = printable(info.command || info.scope || info.title);
+	const name = printable(info.command.replace(/^\S*\//, "") || info.scope || info.title);
 	const began = (info.origin_wall_time || "").slice(0, 19).replace("T", " ");
 	const facts = [info.title !== "live" && info.title !== name && info.title, duration(end - start), began, info.host,
 		info.online_cpus && counted(info.online_cpus, "CPU"), !lossText() && "no events lost"];

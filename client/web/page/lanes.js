@@ -62,6 +62,8 @@ export function sharesOf(lane) {
  * @param {number} id
  */
 function colorOnCpu(id) {
+	if (!id)
+		return mix(colors.outside, colors.page, 0.45);
 	return !state.ids.length || state.ids.includes(id) ? threadColor(id) : mix(threadColor(id), colors.page, 0.72);
 }
 
@@ -77,7 +79,7 @@ function pixelOf(color) {
 function paint(lane, height, gain) {
 	const shares = sharesOf(lane), width = shares.length / 4;
 	const picture = new ImageData(width, height), pixels = new Uint32Array(picture.data.buffer);
-	const inks = SHADES.map(shade => pixelOf(colors[shade === "blocked" && lane.leaders ? "outside" : shade]));
+	const inks = SHADES.map(shade => pixelOf(shade === "blocked" && lane.leaders ? colorOnCpu(0) : colors[shade]));
 	const leaderInks = new Map([...new Set(lane.leaders)].map(id => [id, pixelOf(id ? colorOnCpu(id) : colors.running)]));
 	for (let x = 0; x < width; x++) {
 		if (lane.leaders)
@@ -121,7 +123,7 @@ export function drawColumns({ pen, scale, answer }, lane, top, height, gain = 1)
 function captionOf(answer, lane, [, , shade, note, other]) {
 	if (lane.leaders) {
 		const thread = recording.byId.get(other);
-		return thread ? whoText(thread) : other ? "" : "outside the scope";
+		return thread ? whoText(thread) : "";
 	}
 	const { what, where } = answer.notes[note];
 	if (shade < IO)
@@ -141,7 +143,7 @@ function drawIntervals({ pen, scale, answer }, lane, top, height, narrowest) {
 		const inset = narrowest && shade === BLOCKED && !lane.leaders ? 1 : 0;
 		pen.fillStyle = lane.leaders ? colorOnCpu(other) : colors[SHADES[shade]];
 		pen.fillRect(left + inset, top, shade === BLOCKED ? width - 2 * inset : Math.max(width, 1), height);
-		if (width > 36) {
+		if (width > 56) {
 			const isPale = lane.leaders ? state.ids.length && !state.ids.includes(other) : shade === BLOCKED;
 			pen.fillStyle = isPale ? colors.faint : theme.dark || shade === RUNNABLE ? "#11141a" : "#ffffff";
 			writeFitted(pen, captionOf(answer, lane, interval), Math.max(left, 0) + 4, top + height / 2 + 0.5, width - 10);

@@ -102,6 +102,8 @@ async function start() {
 	if (recording.info.baseline && !location.hash)
 		state.base = "file";
 	fill(byId("tabs"), ...TABS.map(({ tab }) => tab));
+	// Imported totals have no times.
+	byId("timeline").hidden = byId("splitter").hidden = !recording.info.has_scheduling && !recording.info.origin_wall_time;
 	startTimeline();
 	startSplitter();
 	onChange(update);

@@ -111,7 +111,12 @@ function drawWakeUps({ pen, scale, answer }) {
 	const all = wakeUps(answer, scale), at = pointer, pointed = at && rowAt(at.y);
 	const hovered = all.filter(({ x, left, to }) => at && rows[to] === pointed && left <= at.x && at.x <= x);
 	const selected = all.filter(({ ids }) => ids.some(id => state.ids.includes(id)));
-	const shown = [all, selected].find(arrows => arrows.length <= scale.width / PIXELS_PER_ARROW) || [];
+	// A lane that is too dense has no intervals, and a few arrows from the others would mislead.
+	const threads = rows.slice(...inSight()).filter(row => row.thread);
+	/** @param {Row[]} some */
+	const areKnown = some => some.every(row => (answer.lanes[row.key] || {}).intervals);
+	const shown = [areKnown(threads) && all, areKnown(threads.filter(isSelected)) && selected]
+		.find(arrows => arrows && arrows.length <= scale.width / PIXELS_PER_ARROW) || [];
 	/** @param {number} place */
 	const middle = place => clamp((place + 0.5) * ROW - scroller.scrollTop, -ROW, scroller.clientHeight + ROW);
 	for (const arrow of [...shown, ...hovered]) {
@@ -170,9 +175,11 @@ function followSelection() {
 }
 
 export function updateTimeline() {
+	if (!canvas.clientWidth)
+		return;
 	updateRows();
 	followSelection();
-	const [first, end] = inSight(ROWS_AHEAD), span = viewSpan(), columns = Math.max(canvas.clientWidth, 1);
+	const [first, end] = inSight(ROWS_AHEAD), span = viewSpan(), columns = canvas.clientWidth;
 	const lanes = ["total", ...rows.slice(first, end).map(row => row.lane).filter(Boolean)].join();
 	const isPast = span[1] < offsetOf(recording.info.end_time) && recording.connected;
 	loader.want({ ...spanQuery(span), lanes, columns, intervals: columns }, isPast ? -1 : recording.info.end_time);
