@@ -127,6 +127,12 @@ static uint32_t write_functions(struct diff *diff)
 	return worst;
 }
 
+void part_function_changes(struct view views[2], const struct comparison *comparison)
+{
+	write_functions(&(struct diff){
+		{ views[OLD], views[NEW] }, .comparison = *comparison, .page = views[NEW].page });
+}
+
 static void write_waits(struct diff *diff)
 {
 	struct page *page = diff->page;

@@ -71,6 +71,8 @@ const char *group_heading(enum group_by by); // "THREAD"
 // Parts: tables of at most `limit` rows, or all with 0, and remarks.
 void part_functions(struct view *view, const struct profile *profile,
 		    const function_table *functions, size_t limit);
+struct comparison;
+void part_function_changes(struct view views[2], const struct comparison *comparison);
 void part_stacks(struct view *view, const struct profile *profile, size_t limit);
 void part_wait_sites(struct view *view, const wait_table *sites, size_t limit);
 void part_histogram(struct view *view, const char *heading, const struct histogram *lengths);
