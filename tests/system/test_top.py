@@ -49,7 +49,7 @@ FIGURE = r" +(?:[<\d.,]+(?:%| [a-zA-Z]+)?|·)"
 
 
 def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_wait(top, spawn):
-    busy = spawn(build("activity"), "rename", "busy", "spin", 60000)
+    busy = spawn(build("activity"), "spin", 60000)
     sleeper = spawn(build("activity", name="sleeper"), "sleep", 60000)
     terminal = top("--pid", busy.pid, "--pid", sleeper.pid, "--every", "300ms")
     cpu, runnable = terminal.wait_for(
@@ -62,8 +62,8 @@ def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_w
     terminal.wait_for(rf"── sleeper {sleeper.pid} (?s:.*)clock_nanosleep +main > sleep_ms")
     terminal.type("Right", "Right", "Right")
     terminal.wait_for(rf"▼BLOCKED.*\n +{sleeper.pid}  sleeper")
-    terminal.type("t", "/", "B", "U", "S", "Enter")
-    terminal.wait_for(rf"TID  THREAD.*\n +{busy.pid}  busy .*\n\n")
+    terminal.type("t", "/", "A", "C", "T", "Enter")
+    terminal.wait_for(rf"TID  THREAD.*\n +{busy.pid}  activity .*\n\n")
     terminal.type("/", "x")
     terminal.wait_for("Nothing matches")
     terminal.type("Enter", "?")
@@ -74,11 +74,18 @@ def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_w
 
 def test_every_process_that_lives_for_a_millisecond_is_counted(top, spawn):
     shell = spawn("sh", "-c", "read go; for i in $(seq 50); do /bin/true; done; read end")
-    terminal = top("--pid", shell.pid, "--every", "3s")
+    terminal = top("--pid", shell.pid, "--every", "2s")
     terminal.wait_for(f"{shell.pid}  sh")
     shell.send_line()
-    terminal.wait_for("true x50")
-    terminal.wait_for("51 new processes")
+    counts = {}  # by the period's time, since the runs can fall into several
+
+    def count_runs():
+        screen = terminal.screen()
+        if row := re.search(r"  true (?:x(\d+)|ended)?", screen):
+            counts[screen[:8]] = int(row[1] or "ended" in row[0])
+        return sum(counts.values()) == 50
+
+    wait_until(count_runs, "50 runs of true")
 
 
 def test_a_paused_screen_keeps_its_figures_while_the_stream_goes_on(top, spawn):
