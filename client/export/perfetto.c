@@ -68,7 +68,7 @@ static void put_machine(struct trace *trace)
 	}
 	trace_end_packet(trace, packet);
 
-	const char *system = trace->model->info.system, *release = strchrnul(system, ' ');
+	const char *system = trace->model->info.system, *release = system + strcspn(system, " ");
 	packet = trace_begin_packet(trace, SEQUENCE_PLAIN, since);
 	PROTOBUF_NESTED(message, PACKET_SYSTEM_INFO) {
 		PROTOBUF_NESTED(message, SYSTEM_UTSNAME) {
