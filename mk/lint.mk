@@ -29,7 +29,10 @@ LINT_FLAGS = $(PROJECT_CPPFLAGS) -Iclient/lib $(PROJECT_CFLAGS) -O2 -Werror
 $(LINT)/tests/workloads/% $(LINT)/tests/fuzz/%: LINT_FLAGS += -Wno-missing-prototypes
 
 # Without carets, clang-tidy does not count the warnings that it hides in system headers.
-tidy = clang-tidy --quiet $< -- $(1) -fno-caret-diagnostics
+# The analyzer's own budget for a function, 225000, takes four times as long as all the rest.
+ANALYZER_NODES ?= 30000
+tidy = clang-tidy --quiet $< -- $(1) -fno-caret-diagnostics \
+	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 # gcc finds some faults only while it optimises, so it compiles in full.
 $(LINT)/%.c.compiled: %.c .clang-tidy tests/.clang-tidy | $(GENERATED_HEADERS)
