@@ -18,7 +18,7 @@ static bool json, csv;
 static int stat_file(const struct invocation *invocation, struct stat_rows *stat, struct error *err)
 {
 	AUTO(recording_cleanup) struct recording *recording = NULL;
-	struct selection selection;
+	struct selection selection = { 0 };
 	int result = input_refuse_capture(invocation, err)
 			     ?: input_open(invocation, invocation_argument(invocation, 0),
 					   &recording, &selection, err);

@@ -28,8 +28,9 @@ def samples_only(module_profctl):
 @pytest.fixture(scope="module")
 def mixed(module_profctl):
     """Has threads, processes and waits, under a name that a terminal would obey."""
-    return module_profctl.record(build("activity"), "rename", b"a\x1b[2J\n\xff,=", "spin_thread", 30, "nap", 50,
-                                 "ping_pong", 200, "spin", 50, "join", "fork", "spin", 10, options=["--flags", "all"])
+    steps = "spin_thread 30 nap 50 ping_pong 200 spin 50 join fork spin 10".split()
+    return module_profctl.record(build("activity"), "rename", b"a\x1b[2J\n\xff,=", *steps,
+                                 options=["--flags", "all"])
 
 
 def total_of(report, name):
@@ -50,11 +51,13 @@ def test_one_function_has_its_callers_callees_and_lines(module_profctl, pages):
     assert [row.function for row in focus.callers] == ["serve"]
     assert [row.function for row in focus.callees[:2]] == ["parse", "render"]
     source = (SOURCES / "wall_time.c").read_text().splitlines()
-    assert [source[row.line - 1].split("(")[0].strip() for row in focus.lines[:2]] == ["parse", "render"]
+    calls = [source[row.line - 1].split("(")[0].strip() for row in focus.lines[:2]]
+    assert calls == ["parse", "render"]
 
 
 def test_recursion_counts_once(profctl):
-    report = profctl.json("report", profctl.record(build("activity"), "spin_deep", 20), "--view", "cpu")
+    recording = profctl.record(build("activity"), "spin_deep", 20)
+    report = profctl.json("report", recording, "--view", "cpu")
     assert 0.9 * report.total_ns < total_of(report, "descend") <= report.total_ns
 
 
@@ -68,18 +71,21 @@ def test_every_view_and_key_gives_a_harmless_screen_and_json(module_profctl, mix
         assert module_profctl.json(*command).view == view
 
 
-@pytest.mark.parametrize("view, figure", [("cpu", "total_ns"), ("offcpu", "total_ns"), ("wall", "total_ns"),
-                                          ("sched", "blocked_ns"), ("procs", "run_ns")])
+@pytest.mark.parametrize("view, figure", [
+    ("cpu", "total_ns"), ("offcpu", "total_ns"), ("wall", "total_ns"), ("sched", "blocked_ns"),
+    ("procs", "run_ns")])
 def test_every_key_divides_the_same_total(module_profctl, mixed, view, figure):
-    totals = {sum(row[figure] for row in module_profctl.json("report", mixed, "--view", view, "--by", key).groups)
-              for key in KEYS[1:-1]}
+    reports = (module_profctl.json("report", mixed, "--view", view, "--by", key)
+               for key in KEYS[1:-1])
+    totals = {sum(row[figure] for row in report.groups) for report in reports}
     assert len(totals) == 1 and min(totals) > 0
 
 
 def test_a_selection_leaves_out_other_threads(module_profctl, mixed):
     threads = module_profctl.json("report", mixed, "--view", "sched").groups
     for row in threads:
-        assert module_profctl.json("report", mixed, "--view", "sched", "--thread", row.tid).groups == [row]
+        alone = module_profctl.json("report", mixed, "--view", "sched", "--thread", row.tid)
+        assert alone.groups == [row]
     waits = module_profctl.json("report", mixed, "--view", "offcpu", "--min", "5ms").waits
     assert waits and all(row.p50_ns >= 5e6 for row in waits)
 
@@ -87,26 +93,31 @@ def test_a_selection_leaves_out_other_threads(module_profctl, mixed):
 def test_samples_alone_serve_every_view_that_they_can(module_profctl, samples_only):
     cpu_ns = module_profctl.json("report", samples_only, "--view", "cpu").total_ns
     for view in "overview", "procs":
-        assert module_profctl.json("report", samples_only, "--view", view).groups[0].run_ns == cpu_ns
-    rows = [json.loads(line) for line in module_profctl.run("stat", samples_only, "--json").stdout.splitlines()]
+        [row] = module_profctl.json("report", samples_only, "--view", view).groups
+        assert row.run_ns == cpu_ns
+    lines = module_profctl.run("stat", samples_only, "--json").stdout.splitlines()
+    rows = list(map(json.loads, lines))
     assert sum(row["run_ns"] for row in rows) == cpu_ns
     assert rows[0]["blocked_ns"] is None
     assert "parse" in samples_only.stderr
 
 
-@pytest.mark.parametrize("command, missing", [("report --view sched", "scheduling events"), ("why", "scheduling events"),
-                                              ("report --view offcpu", "scheduling events"), ("report --view io", "block IO")])
+@pytest.mark.parametrize("command, missing", [
+    ("report --view sched", "scheduling events"), ("why", "scheduling events"),
+    ("report --view offcpu", "scheduling events"), ("report --view io", "block IO")])
 def test_events_that_were_not_recorded_are_named(module_profctl, samples_only, command, missing):
     result = module_profctl.run(*command.split(), samples_only, status=1)
     assert f"needs {missing}" in result.stderr and "holds only CPU samples" in result.stderr
     assert not result.stdout
 
 
-@pytest.mark.parametrize("command, holds", [("why FILE nobody", r"wall_time \d+"), ("report FILE --thread nobody", "wall_time"),
-                                            ("report FILE --since 1h", r"it holds 0s to \d"), ("stat FILE --since 1h", "it holds"),
-                                            ("report FILE --function nothing_like_it", "hottest are: ")])
+@pytest.mark.parametrize("command, holds", [
+    ("why FILE nobody", r"wall_time \d+"), ("report FILE --thread nobody", "wall_time"),
+    ("report FILE --since 1h", r"it holds 0s to \d"), ("stat FILE --since 1h", "it holds"),
+    ("report FILE --function nothing_like_it", "hottest are: ")])
 def test_what_is_not_there_gets_a_list_of_what_is(module_profctl, pages, command, holds):
-    result = module_profctl.run(*(pages if word == "FILE" else word for word in command.split()), status=1)
+    words = (pages if word == "FILE" else word for word in command.split())
+    result = module_profctl.run(*words, status=1)
     assert re.search(holds, result.stderr), result.stderr
     assert not result.stdout
 
@@ -118,7 +129,8 @@ def test_the_summary_names_a_stripped_file_and_the_remedy(profctl):
 
 
 def verdicts(profctl, *arguments):
-    return {row.function: row.verdict for row in profctl.json("diff", "--sort", "total", *arguments).functions}
+    diff = profctl.json("diff", "--sort", "total", *arguments)
+    return {row.function: row.verdict for row in diff.functions}
 
 
 def test_diff_normalises_for_duration(module_profctl, pages, samples_only):

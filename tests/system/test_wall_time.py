@@ -78,8 +78,8 @@ def test_why_names_the_rivals_for_the_cpu(module_profctl, contention):
 
 def test_stat_divides_the_same_totals_into_intervals(module_profctl, contention):
     totals = by_tid(module_profctl.json("report", contention, "--view", "sched"))
-    text = module_profctl.run("stat", contention, "--every", "50ms", "--by", "thread", "--csv").stdout
-    rows = list(csv.DictReader(text.splitlines()))
+    result = module_profctl.run("stat", contention, "--every", "50ms", "--by", "thread", "--csv")
+    rows = list(csv.DictReader(result.stdout.splitlines()))
     assert list(rows[0])[:10] == ["time", "wall_time", "pid", "name", "run_ns", "runnable_ns",
                                   "runnable_max_ns", "blocked_ns", "io_bytes", "lost"]
     for tid, total in totals.items():
@@ -95,8 +95,8 @@ def test_live_stat_counts_states_that_have_not_ended(profctl, spawn):
     spinner = spawn(build("activity"), "wait", "spin", 60000)
     sleeper.read_line(), spinner.read_line()
     spinner.send_line()
-    rows = accounts_in(profctl.run("stat", "--pid", sleeper.pid, "--pid", spinner.pid, "--every", "200ms",
-                                   "--duration", "700ms", "--json").stdout)
+    rows = accounts_in(profctl.run("stat", "--pid", sleeper.pid, "--pid", spinner.pid,
+                                   "--every", "200ms", "--duration", "700ms", "--json").stdout)
     whole = [row for row in rows if row.duration_ns == 200 * MS][2:]
     assert {row.pid for row in whole} == {sleeper.pid, spinner.pid}
     for row in whole:
@@ -160,7 +160,8 @@ def test_live_stat_loses_no_time_when_it_forgets_ended_threads(profctl):
                                    build("activity"), *churn).stdout)
     main = [row for row in rows if row.tid == row.pid]
     assert len({row.tid for row in rows}) > 20000 or sum(row.lost for row in main)
-    assert all(row.run_ns + row.runnable_ns + row.blocked_ns == row.duration_ns for row in main[1:-1])
+    assert all(row.run_ns + row.runnable_ns + row.blocked_ns == row.duration_ns
+               for row in main[1:-1])
 
 
 def test_time_around_a_loss_is_marked(daemon, profctl, spawn):

@@ -42,7 +42,8 @@ def test_a_contended_mutex_leads_back_to_the_holder_that_sleeps(module_profctl, 
     assert holder.total_ns > 0.5 * lock.total_ns
     assert holder.indirect_waits > holder.direct_waits > 0
     assert ";reload_entries;fetch_with_backoff;" in holder.doing[0].stack
-    assert "bystander" not in [cause.name for share in why.shares for cause in share.get("causes", [])]
+    causes = [cause.name for share in why.shares for cause in share.get("causes", [])]
+    assert "bystander" not in causes
 
 
 def test_the_screen_says_so_and_its_next_command_works(module_profctl, cache):
@@ -59,7 +60,7 @@ def test_the_overview_puts_the_lock_before_idle_waits(module_profctl, cache):
     blocked = [wait for wait in overview.waits if wait.kind != "runnable"]
     assert blocked[0].object == "cache_lock"
     [row] = overview.groups
-    assert row.io_wait_ns + row.lock_wait_ns + row.other_wait_ns + row.idle_wait_ns == row.blocked_ns
+    assert sum(row[f"{kind}_wait_ns"] for kind in ("io", "lock", "other", "idle")) == row.blocked_ns
 
 
 def test_a_wait_is_followed_through_another_process(profctl):
@@ -78,13 +79,16 @@ def test_the_summary_of_a_build_shows_its_serial_stretches(profctl, tmp_path):
     recording = profctl.record("make", "-s", "-j4", env={"MAKEFLAGS": ""})
     text = recording.stderr
     stretches = re.findall(r"^ +[\d.]+s +([\d.]+) (m?s) +(\w+) +(.*)$", text, re.M)
-    seconds = {(state.replace("runnable", "running"), command.split(" (")[0]): float(length) / (1000 if unit == "ms" else 1)
+    seconds = {(state.replace("runnable", "running"), command.split(" (")[0]):
+               float(length) / (1000 if unit == "ms" else 1)
                for length, unit, state, command in stretches}
     assert seconds["running", "./compile spin 900"] > 0.85, text
     assert seconds["sleeping", "sleep 0.6"] == pytest.approx(0.6, abs=0.1), text
-    assert not any("activity" in command and length > 0.14 for (_, command), length in seconds.items())
+    assert not any("activity" in command and length > 0.14
+                   for (_, command), length in seconds.items())
     for command in suggestions(text):
         profctl.run(*command)
 
     commands = profctl.json("report", recording, "--view", "procs", "--by", "command").groups
-    assert {row.name: row.runs for row in commands} == {"make": 1, "sleep": 1, "activity": 2, "compile": 1}
+    runs = {row.name: row.runs for row in commands}
+    assert runs == {"make": 1, "sleep": 1, "activity": 2, "compile": 1}

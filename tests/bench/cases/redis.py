@@ -17,6 +17,7 @@ from harness.redis import Redis
 from harness.workloads import Process
 
 LOADS = {50: 100_000, 1: 20_000}  # clients: requests
+MEASURES = {"slowdown (limit 5%)": "wall_us", "added to the server's CPU time": "cpu_us"}
 UNTIL_TOLD = ["--", "sh", "-c", "echo && read line; :"]
 
 
@@ -56,14 +57,14 @@ def under_perf(path, redis, clients):
 
 
 def compare_with(bench, profctl, redis, clients):
-    results = bench.alternate(bare=lambda: serve(redis, clients),
-                              ours=lambda: under_profctl(profctl, redis, clients),
-                              perf=lambda: under_perf(bench.directory / "perf.data", redis, clients))
-    bare, ours, theirs = results["bare"], results["ours"], results["perf"]
+    bare, ours, theirs = bench.alternate(
+        bare=lambda: serve(redis, clients), ours=lambda: under_profctl(profctl, redis, clients),
+        perf=lambda: under_perf(bench.directory / "perf.data", redis, clients)).values()
     print(f"  with {clients} client(s)")
     bench.show("time for a request, unprofiled", "us", bare["wall_us"])
-    for measure, figure in ("slowdown (limit 5%)", "wall_us"), ("added to the server's CPU time", "cpu_us"):
-        bench.compare(measure, "%", *((side[figure] / bare[figure] - 1) * 100 for side in (ours, theirs)), must=1 / 3)
+    for measure, figure in MEASURES.items():
+        percents = ((side[figure] / bare[figure] - 1) * 100 for side in (ours, theirs))
+        bench.compare(measure, "%", *percents, must=1 / 3)
     bench.compare("file", "MB", ours["bytes"] / 1e6, theirs["bytes"] / 1e6)
 
 

@@ -29,11 +29,13 @@ def measure(*command):
 def run(bench: Bench):
     perf, data = need_tool("perf"), bench.directory / "perf.data"
     with Daemon() as daemon, contextlib.closing(Profctl(bench.directory, daemon)) as profctl:
-        long, short = (profctl.record(*ping_pong(count), witness=False) for count in (SWITCHES, SWITCHES // 4))
+        long, short = (profctl.record(*ping_pong(count), witness=False)
+                       for count in (SWITCHES, SWITCHES // 4))
         report = profctl.json("report", long, "--view", "sched")
         switches = sum(row.blocks + row.preemptions for row in report.groups)
         assert switches > 0.99 * SWITCHES and not report.lost, report
-    run_measured(perf, "sched", "record", "-m", "4096", "-C", CPUS[-1], "-o", data, "--", *ping_pong(SWITCHES))
+    run_measured(perf, "sched", "record", "-m", "4096", "-C", CPUS[-1], "-o", data, "--",
+                 *ping_pong(SWITCHES))
 
     results = bench.alternate(
         ours=lambda: measure(profctl.program, "report", long, "--view", "sched"),
@@ -41,5 +43,7 @@ def run(bench: Bench):
         perf=lambda: measure(perf, "sched", "latency", "-i", data))
     ours, theirs = results["ours"], results["perf"]
     bench.compare("time", "ms", ours["wall_ns"] / 1e6, theirs["wall_ns"] / 1e6, goal=0.1)
-    bench.compare("peak memory", "MB", ours["peak_bytes"] / 1e6, theirs["peak_bytes"] / 1e6, goal=0.1)
-    bench.show("our peak memory on a quarter of the switches", "MB", results["short"]["peak_bytes"] / 1e6)
+    bench.compare("peak memory", "MB", ours["peak_bytes"] / 1e6, theirs["peak_bytes"] / 1e6,
+                  goal=0.1)
+    bench.show("our peak memory on a quarter of the switches", "MB",
+               results["short"]["peak_bytes"] / 1e6)
