@@ -64,12 +64,19 @@ int elf_layout_read(Elf *elf, struct elf_layout *layout_ret)
 
 bool elf_layout_address(const struct elf_layout *layout, uint64_t offset, uint64_t *address_ret)
 {
-	for (size_t i = 0; i < layout->segment_count; i++) {
+	// With lld, the first page of code also holds the end of the segment before, which has
+	// other addresses.
+	const struct elf_segment *found = NULL;
+	for (size_t i = 0; i < layout->segment_count && !(found && found->executable); i++) {
 		const struct elf_segment *segment = &layout->segments[i];
-		if (offset - segment->offset < segment->file_size) {
-			*address_ret = offset - segment->offset + segment->address;
-			return true;
-		}
+		bool holds = offset - segment->offset < segment->file_size;
+		bool shares_page =
+			offset < segment->offset &&
+			segment->offset - offset <= segment->offset % (uint64_t)getpagesize();
+		if (holds ? !found || segment->executable : shares_page && segment->executable)
+			found = segment;
 	}
-	return false;
+	if (found)
+		*address_ret = offset - found->offset + found->address;
+	return found;
 }

@@ -1,28 +1,14 @@
 #include "kernel-bridge/linux/unwind/unwind.h"
 
 #include "base/macros.h"
-#include "kernel-bridge/linux/unwind/frame.h"
 #include "kernel-bridge/linux/unwind/inference.h"
 #include "kernel-bridge/linux/unwind/rules.h"
+#include "kernel-bridge/linux/unwind/walk.h"
 
 // Bounds the time that one stack can take, to some milliseconds. What was learnt stays cached,
 // so the next sample gets further.
 #define WORK_MAX (1 * MIB)
 #define FRAME_MAX_BYTES (8 * MIB)
-#define JAVA_ARGUMENTS_MAX_BYTES (2 * KIB)
-
-struct walk {
-	const struct unwind_request *request;
-	struct frame frame;
-	bool after_call; // the frame's program counter is a return address
-	struct unwind_code code; // that holds it
-	size_t count;
-	size_t certain_count; // the frames after these rest on inferred rules alone
-	size_t doubted_count; // if not 0, callers may be missing after this many frames
-	size_t work;
-	struct stack_go_thread go; // as it was when the frame was the leaf
-	struct frame_rule generated_rule;
-};
 
 static bool find_code(struct walk *walk)
 {
@@ -67,7 +53,7 @@ static const struct frame_rule *find_rule(struct walk *walk)
 		       : unwind_rules_find(code->rules, offset, false, &walk->work);
 }
 
-static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
+bool walk_leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
 	uint64_t sp = frame->registers[ARCH_SP], fp;
@@ -93,74 +79,6 @@ static bool leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 	return true;
 }
 
-static bool is_on_goroutine(const struct walk *walk, uint64_t address)
-{
-	return address - walk->go.low < walk->go.high - walk->go.low;
-}
-
-static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
-{
-	struct frame *frame = &walk->frame;
-	frame->registers[ARCH_SP] = sp;
-	frame->registers[ARCH_PC] = walk->go.pc;
-	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
-	walk->after_call = after_call;
-	return true;
-}
-
-// The function has a frame of one size on each stack. Its caller is above the other one.
-static bool leave_system_call(struct walk *walk, const struct frame_rule *rule)
-{
-	struct frame *frame = &walk->frame;
-	uint64_t *sp = &frame->registers[ARCH_SP], fp;
-	// Called on the system stack, it stays there, with a frame of unknown size.
-	bool has_stayed = frame_register(frame, ARCH_FP, &fp) && !is_on_goroutine(walk, fp) &&
-			  frame_segment(frame, fp) == frame_segment(frame, *sp);
-	if (has_stayed || !is_on_goroutine(walk, walk->go.sp))
-		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
-	*sp = walk->go.sp;
-	return leave_by_rule(walk, rule);
-}
-
-// The same the other way. Each of its frames records where that stack was left the time before.
-static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
-{
-	struct frame *frame = &walk->frame;
-	uint64_t *sp = &frame->registers[ARCH_SP], earlier_sp;
-	walk->go.sp = *sp + (uint64_t)rule->cfa.offset;
-	*sp = walk->go.system_sp;
-	if (!frame_read(frame, *sp + ARCH_GO_LOCALS, &earlier_sp))
-		return false;
-	walk->go.system_sp = earlier_sp;
-	return leave_by_rule(walk, rule);
-}
-
-static bool leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
-{
-	struct frame *frame = &walk->frame;
-	if (!(frame->stack->flags & STACK_IS_GO))
-		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
-	uint64_t sp = frame->registers[ARCH_SP];
-	if (is_on_goroutine(walk, sp)) {
-		if (rule->kind == FRAME_GO_RESUME)
-			return resume_goroutine(walk, sp, false);
-		if (rule->kind == FRAME_GO_CALLBACK)
-			return leave_callback(walk, rule);
-	} else if (rule->kind == FRAME_GO_SYSTEM_CALL) {
-		return leave_system_call(walk, rule);
-	} else if (rule->kind == FRAME_GO_GROW && walk->go.high) {
-		return is_on_goroutine(walk, walk->go.sp)
-			       ? resume_goroutine(walk, walk->go.sp, true)
-			       : frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
-	} else if (rule->kind == FRAME_GO_GROW || rule->kind == FRAME_GO_PARK) {
-		return frame_fail(frame,
-				  PROFILERD_STACK_WHOLE); // the scheduler works for no caller
-	} else if (rule->kind == FRAME_GO_SCHEDULE) {
-		walk->go.low = walk->go.high = 0;
-	}
-	return leave_by_rule(walk, rule);
-}
-
 static bool leave(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
@@ -170,12 +88,12 @@ static bool leave(struct walk *walk, const struct frame_rule *rule)
 		if (rule->kind == FRAME_UNKNOWN)
 			return frame_fail(frame, PROFILERD_STACK_NO_RULES);
 		if (rule->kind >= FRAME_GO_SYSTEM_CALL)
-			return leave_go_runtime(walk, rule);
+			return walk_leave_go_runtime(walk, rule);
 		if (rule->kind == FRAME_OUTERMOST ||
 		    (!walk->after_call && !frame->registers[ARCH_RESULT]))
 			return frame_fail(frame, PROFILERD_STACK_WHOLE);
 	}
-	return leave_by_rule(walk, rule);
+	return walk_leave_by_rule(walk, rule);
 }
 
 static bool leave_tentatively(struct walk *walk, const struct frame_rule *rule)
@@ -187,39 +105,13 @@ static bool leave_tentatively(struct walk *walk, const struct frame_rule *rule)
 	return leave(walk, &frame_pointer_rule);
 }
 
-static bool is_generated(const struct walk *walk, uint64_t address)
+// Only the code that called it tells whether generated code is a JVM's.
+static bool has_skipped_java_frames(struct walk *walk, const struct frame_rule *rule)
 {
-	struct unwind_code code;
-	walk->request->find_code(walk->request->context, address, &code);
-	return code.kind == UNWIND_GENERATED;
-}
-
-// Whether the frame at `fp` is HotSpot's interpreter, or its way in from C++, and has made the call
-// whose frame ends at `call`.
-static bool is_calling_java(struct walk *walk, uint64_t fp, uint64_t call)
-{
-	uint64_t caller, last_sp;
-	if (!frame_read(&walk->frame, fp + 8, &caller) ||
-	    !frame_read(&walk->frame, fp - 16, &last_sp))
-		return false;
-	if ((int64_t)last_sp < 0) // from JDK 21
-		last_sp = fp + 8 * last_sp;
-	return last_sp - call < JAVA_ARGUMENTS_MAX_BYTES || !is_generated(walk, caller);
-}
-
-// Unless told otherwise, HotSpot's compiled code saves the frame pointer and leaves it as it is, so
-// that it points past any number of callers. The outermost of them has then saved that very value.
-static bool skips_frames(struct walk *walk)
-{
-	struct frame *frame = &walk->frame;
-	uint64_t fp, saved_fp, return_address;
-	if (!frame_register(frame, ARCH_FP, &fp))
-		return false;
-	for (uint64_t at = ALIGN_UP(frame->registers[ARCH_SP], 16);
-	     at < fp && frame_read(frame, at, &saved_fp); at += 16)
-		if (saved_fp == fp && frame_read(frame, at + 8, &return_address) &&
-		    is_generated(walk, return_address) && is_calling_java(walk, fp, at + 16))
-			return true;
+	if (walk->code.kind != UNWIND_GENERATED)
+		return walk->doubted_count && unwind_rules_are_hotspots(walk->code.rules);
+	if (!walk->doubted_count && rule->cfa.base == ARCH_FP && walk_skips_java_frames(walk))
+		walk->doubted_count = walk->count;
 	return false;
 }
 
@@ -231,15 +123,13 @@ static enum profilerd_stack_end walk_frames(struct walk *walk)
 		const struct frame_rule *rule = find_rule(walk);
 		if (!rule)
 			return PROFILERD_STACK_NO_FILE;
-		if (walk->code.kind == UNWIND_GENERATED) {
-			if (!walk->doubted_count && rule->cfa.base == ARCH_FP && skips_frames(walk))
-				walk->doubted_count = walk->count;
-		} else if (walk->doubted_count && unwind_rules_are_hotspots(walk->code.rules)) {
+		if (has_skipped_java_frames(walk, rule)) {
 			walk->count = walk->doubted_count;
 			return PROFILERD_STACK_NO_RULES;
 		}
-		if (!(rule->flags & FRAME_TENTATIVE ? leave_tentatively : leave)(walk, rule) ||
-		    !find_code(walk))
+		bool has_left = rule->flags & FRAME_TENTATIVE ? leave_tentatively(walk, rule)
+							      : leave(walk, rule);
+		if (!has_left || !find_code(walk))
 			return walk->frame.failure;
 		if (walk->count == walk->request->max_frames)
 			return PROFILERD_STACK_TOO_DEEP;

@@ -5,7 +5,9 @@
 #include <time.h>
 
 #define NOINLINE __attribute__((noinline))
+#ifndef SPIN_MS
 #define SPIN_MS 100
+#endif
 
 static inline __attribute__((always_inline)) int64_t cpu_ms(void)
 {

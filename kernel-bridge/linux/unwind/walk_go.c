@@ -1,0 +1,71 @@
+// Follows Go's runtime between a goroutine's stack and the system stack.
+#include "kernel-bridge/linux/unwind/arch.h"
+#include "kernel-bridge/linux/unwind/walk.h"
+
+static bool is_on_goroutine(const struct walk *walk, uint64_t address)
+{
+	return address - walk->go.low < walk->go.high - walk->go.low;
+}
+
+static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
+{
+	struct frame *frame = &walk->frame;
+	frame->registers[ARCH_SP] = sp;
+	frame->registers[ARCH_PC] = walk->go.pc;
+	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
+	walk->after_call = after_call;
+	return true;
+}
+
+// The function has a frame of one size on each stack. Its caller is above the other one.
+static bool leave_system_call(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t *sp = &frame->registers[ARCH_SP], fp;
+	// Called on the system stack, it stays there, with a frame of unknown size.
+	bool has_stayed = frame_register(frame, ARCH_FP, &fp) && !is_on_goroutine(walk, fp) &&
+			  frame_segment(frame, fp) == frame_segment(frame, *sp);
+	if (has_stayed || !is_on_goroutine(walk, walk->go.sp))
+		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+	*sp = walk->go.sp;
+	return walk_leave_by_rule(walk, rule);
+}
+
+// The same the other way. Each of its frames records where that stack was left the time before.
+static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t *sp = &frame->registers[ARCH_SP], earlier_sp;
+	walk->go.sp = *sp + (uint64_t)rule->cfa.offset;
+	*sp = walk->go.system_sp;
+	if (!frame_read(frame, *sp + ARCH_GO_LOCALS, &earlier_sp))
+		return false;
+	walk->go.system_sp = earlier_sp;
+	return walk_leave_by_rule(walk, rule);
+}
+
+bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	if (!(frame->stack->flags & STACK_IS_GO))
+		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	uint64_t sp = frame->registers[ARCH_SP];
+	if (is_on_goroutine(walk, sp)) {
+		if (rule->kind == FRAME_GO_RESUME)
+			return resume_goroutine(walk, sp, false);
+		if (rule->kind == FRAME_GO_CALLBACK)
+			return leave_callback(walk, rule);
+	} else if (rule->kind == FRAME_GO_SYSTEM_CALL) {
+		return leave_system_call(walk, rule);
+	} else if (rule->kind == FRAME_GO_GROW && walk->go.high) {
+		return is_on_goroutine(walk, walk->go.sp)
+			       ? resume_goroutine(walk, walk->go.sp, true)
+			       : frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	} else if (rule->kind == FRAME_GO_GROW || rule->kind == FRAME_GO_PARK) {
+		return frame_fail(frame,
+				  PROFILERD_STACK_WHOLE); // the scheduler works for no caller
+	} else if (rule->kind == FRAME_GO_SCHEDULE) {
+		walk->go.low = walk->go.high = 0;
+	}
+	return walk_leave_by_rule(walk, rule);
+}
