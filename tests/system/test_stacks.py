@@ -18,7 +18,7 @@ CALLERS_OF_LEAF = {
     "deep": f"{MAIN};deep(;descend){{400}}",
     "too_deep": r"\[truncated\](;descend){400,511}",
     "large_frame": f"{MAIN};large_frame",
-    "too_large_frame": r"\[truncated\];too_large_frame",
+    "too_large_frame": r"\[truncated\](;main)?;too_large_frame",  # arm64 saves its caller low
     "signal_handler": f"{MAIN};signal_handler;interrupted;(.*;)?{TRAMPOLINE};handler",
     "signal_stack": f"{MAIN};signal_stack;interrupted;(.*;)?{TRAMPOLINE};handler",
     "nested_signals": f"{MAIN};nested_signals;.*;outer_handler;.*;interrupted;.*;handler",

@@ -48,8 +48,9 @@ class Guest:
 
     def _command(self):
         system, architecture = self.system, self.system.architecture
+        # An emulated clock counts instructions, 2 ns each, so a busy host skews no result.
         processor = (["-accel", "kvm", "-cpu", "host"] if has_kvm(architecture) else
-                     ["-accel", "tcg,thread=multi", "-cpu", architecture.emulated_cpu])
+                     ["-icount", "shift=1", "-cpu", architecture.emulated_cpu])
         kernel_options = (f"console={architecture.console} quiet panic=-1 mitigations=off "
                           f"init_on_alloc=0 no_timer_check checkout={ROOT} "
                           + (MANAGED if self.with_systemd else ""))

@@ -5,5 +5,5 @@ import sys
 
 def pytest_runtest_logreport(report):
     if report.failed:
-        print(f"\n___ {report.nodeid}\n{report.longreprtext[-4000:]}\n", file=sys.__stdout__,
-              flush=True)
+        lines = [line[:300] for line in report.longreprtext.splitlines()]
+        print("", *lines[-30:], "", sep="\n", file=sys.__stdout__, flush=True)
