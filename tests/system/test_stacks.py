@@ -11,7 +11,7 @@ from harness.toolchains import NO_TABLES, build_go, build_rust, need_x86
 from harness.workloads import FLAGS, SOURCES, build
 
 MAIN = r"_start;(?:[^;]+;)+main"
-THREAD = r"(_*clone3?|libc.so.6\+\w+);[^;]+"
+THREAD = r"(_*clone3?|thread_start|libc.so.6\+\w+);[^;]+"
 TRAMPOLINE = "[^;]+"
 
 CALLERS_OF_LEAF = {
@@ -25,7 +25,7 @@ CALLERS_OF_LEAF = {
     "fault": f"{MAIN};fault;faulting;{TRAMPOLINE};fault_handler",
     "thread": f"{THREAD};thread_main",
     "forked": f"{MAIN};forked",
-    "cloned": "_*clone;clone_main",
+    "cloned": "(_*clone|thread_start);clone_main",
     "fibre": "[^;[]+;fibre_main",
     "at_exit": "_start;.*;exit;(.*;)?exit_handler",
 }

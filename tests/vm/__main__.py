@@ -5,69 +5,64 @@ import os
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass
 
 from harness.machine import BUILD, ROOT
 from vm.compilers import cross_compiler
 from vm.guest import Guest
-from vm.system import AMD64, ARM64, Architecture, System
+from vm.runs import RUNS
+from vm.system import System
 
-TIMEOUT_S = 2 * 3600
-PROGRAMS = ["bin/profilerd", "bin/profctl", "lib/libprofilerd.so", "tests/unit/simulator"]
-
+TIMEOUT_S = 3 * 3600
 SCRIPT = """
 uname -srvm
-PYTHONPATH=tests python3 -m pytest -p vm.plugin -q {arguments}
+PYTHONPATH=tests python3 -m pytest -p vm.plugin -q -rs --tb=short {arguments}
 echo $? >/job/status
 """
 
 
-@dataclass(frozen=True)
-class Run:
-    name: str
-    architecture: Architecture
-    tests: str
-    with_systemd: bool = False
-
-
-RUNS = [
-    Run("amd64", AMD64, "tests/system"),
-    Run("arm64", ARM64, "tests/system"),
-]
-
-
-def make(*arguments):
-    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", *map(str, arguments)], cwd=ROOT,
-                   check=True, env={**os.environ, "MAKEFLAGS": ""})
-
-
-def build_for(system):
+def build_for(system, run):
     """Returns the folder of a build that runs on the system."""
-    build, compiler = BUILD, []
+    build, settings = BUILD, []
     if not system.architecture.is_native:
         build = system.directory / "build"
-        compiler = [f"CC={' '.join(cross_compiler(system, 'gcc'))}", f"SYSROOT={system.files}"]
-    build = build.relative_to(ROOT)
-    make(f"BUILD={build}", *compiler, *(build / program for program in PROGRAMS))
-    return ROOT / build
+        settings = [f"CC={' '.join(cross_compiler(system, 'gcc'))}", f"SYSROOT={system.files}"]
+    subprocess.run(["make", "-s", f"-j{os.cpu_count()}", f"BUILD={build.relative_to(ROOT)}",
+                    *settings, "deb" if run.with_systemd else "all"],
+                   cwd=ROOT, check=True, env={**os.environ, "MAKEFLAGS": ""})
+    return build
 
 
-def passes(run, pytest_arguments):
+def failures_in(guest, build, arguments):
+    """Returns the names of the tests that failed, or None if the run itself did."""
+    guest.run(SCRIPT.format(arguments=shlex.join(arguments)), build, TIMEOUT_S)
+    status, failed = guest.job / "status", guest.job / "failed"
+    if not status.exists():
+        print(f"The guest did not finish. Its console:\n{(guest.job / 'console').read_text()}")
+    elif status.read_text() == "0\n":
+        return []
+    elif status.read_text() == "1\n" and failed.exists():
+        return sorted(set(failed.read_text().splitlines()))
+    return None
+
+
+def passes(run, arguments):
     print(f"== {run.name}", flush=True)
     system = System(run.architecture)
-    guest = Guest(system, run.name, with_systemd=run.with_systemd)
-    guest.run(SCRIPT.format(arguments=shlex.join(pytest_arguments) or run.tests),
-              build_for(system), TIMEOUT_S)
-    status = guest.job / "status"
-    if not status.exists():
-        print(f"the guest did not finish; its console:\n{(guest.job / 'console').read_text()}")
-    return status.exists() and status.read_text().strip() == "0"
+    build = build_for(system, run)
+    failed = failures_in(Guest(system, run.name, run.cpus, run.with_systemd), build,
+                         arguments or run.tests)
+    # An emulated CPU that the host holds up misses its timer's ticks, which some tests count.
+    if failed and not run.with_systemd:
+        print(f"== {run.name}: the {len(failed)} that failed, with a steady clock", flush=True)
+        failed = failures_in(Guest(system, f"{run.name}-again", run.cpus, steady_clock=True),
+                             build, failed)
+    return failed == []
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="vm", description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="a part of a run's name: "
-                        + ", ".join(run.name for run in RUNS))
+    parser = argparse.ArgumentParser(prog="make test-vm", description=__doc__)
+    parser.add_argument("only", nargs="?", default="",
+                        help="a part of a run's name: " + ", ".join(run.name for run in RUNS))
     parser.add_argument("pytest", nargs=argparse.REMAINDER, help="in place of the run's tests")
     options = parser.parse_args()
     runs = [run for run in RUNS if options.only in run.name]

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.machine import ROOT
 from vm.compilers import answer_requests
 
-BUILT_FILES = ["bin", "lib", "tests/unit/simulator", "common.a", "*.deb", "objects/client/symbols",
+BUILT_FILES = ["bin", "lib", "common.a", "*.deb", "objects/client/symbols",
                "objects/kernel-bridge/linux/unwind"]
 
 # The guest works on a copy at the same path, since a shared folder is unlike any real disk.
@@ -38,19 +38,23 @@ def _share(tag, directory, *options):
 
 
 class Guest:
-    """`job` is /job in the guest. Its disk forgets every change, and it has no network."""
+    """`job` is /job in the guest. Its disk forgets every change, and it has no network.
 
-    def __init__(self, system, name, cpus=2, with_systemd=False):
-        self.system, self.cpus, self.with_systemd = system, cpus, with_systemd
+    A steady clock counts instructions, 2 ns each. That is slow, but hides the host's load.
+    """
+
+    def __init__(self, system, name, cpus=2, with_systemd=False, steady_clock=False):
+        self.system, self.cpus = system, cpus
+        self.with_systemd, self.steady_clock = with_systemd, steady_clock
         self.job = system.directory / "jobs" / name
         shutil.rmtree(self.job, ignore_errors=True)
         self.job.mkdir(parents=True)
 
     def _command(self):
         system, architecture = self.system, self.system.architecture
-        # An emulated clock counts instructions, 2 ns each, so a busy host skews no result.
         processor = (["-accel", "kvm", "-cpu", "host"] if has_kvm(architecture) else
-                     ["-icount", "shift=1", "-cpu", architecture.emulated_cpu])
+                     [*(["-icount", "shift=1"] if self.steady_clock else []),
+                      "-cpu", architecture.emulated_cpu])
         kernel_options = (f"console={architecture.console} quiet panic=-1 mitigations=off "
                           f"init_on_alloc=0 no_timer_check checkout={ROOT} "
                           + (MANAGED if self.with_systemd else ""))

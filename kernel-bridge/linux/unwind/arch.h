@@ -99,6 +99,9 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 
 // Whether the bytes at `at` look like a function's first instruction.
 bool arch_starts_function(struct code code, size_t at);
+
+// False if the instruction before `at` is certainly no call.
+bool arch_may_follow_call(struct code code, size_t at);
 // Whether `at` is where a C library's clone() sets off a new thread.
 bool arch_starts_thread(struct code code, size_t at);
 // Whether `at` is among the instructions of clone() that both threads run.

@@ -101,8 +101,17 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 
 bool arch_starts_function(struct code code, size_t at)
 {
-	// stp x29, x30, [sp, #-N]!
-	return at % 4 == 0 && (word_at(code, at) & 0xffe07fff) == 0xa9a07bfd;
+	// stp or str to [sp, #-N]!, of a register from x19 to x30, which a callee saves
+	uint32_t word = word_at(code, at);
+	bool pushes = (word & 0xffe003e0) == 0xa9a003e0 || (word & 0xfff00fe0) == 0xf8100fe0;
+	return at % 4 == 0 && pushes && (word & 31) >= 19 && (word & 31) <= ARCH_LINK;
+}
+
+bool arch_may_follow_call(struct code code, size_t at)
+{
+	struct instruction before;
+	arch_decode(code, at - sizeof(uint32_t), &before);
+	return before.flow == FLOW_CALL;
 }
 
 bool arch_starts_thread(struct code code, size_t at)

@@ -198,6 +198,11 @@ bool arch_starts_function(struct code code, size_t at)
 			       MATCHES(code, at - 5, "\xe8"));
 }
 
+bool arch_may_follow_call(struct code code, size_t at)
+{
+	return true; // instructions cannot be decoded backwards
+}
+
 bool arch_starts_thread(struct code code, size_t at)
 {
 	// musl: syscall; test %eax,%eax; jnz parent; xor %ebp,%ebp

@@ -123,20 +123,23 @@ static void make_rule(struct unwind_rules *rules, uint64_t offset, bool after_ca
 		}
 	}
 	const struct bare_run *run = bare_code_find(&rules->bare_code, address);
-	if (run) {
-		struct inference_request request = { .code = { run->bytes.data, run->bytes.size,
-							       run->address,
-							       !rules->layout.is_64_bit },
+	struct code code = { 0 };
+	if (run)
+		code = (struct code){ run->bytes.data, run->bytes.size, run->address,
+				      !rules->layout.is_64_bit };
+	if (!run && rules->bare_code.trusts_frame_pointers) {
+		frame_rule_init(rule_ret, FRAME_AS_IF_GENERATED, 0);
+	} else if (after_call && (!run || !arch_may_follow_call(code, next - run->address)) &&
+		   range_table_find(&rules->tables[CFI_EH_FRAME].functions, next)) {
+		// A function's start, with only padding before it: makecontext() put it there as
+		// the return address of a fibre's first function.
+		frame_rule_init(rule_ret, FRAME_OUTERMOST, FRAME_NOT_CALLED);
+	} else if (run) {
+		struct inference_request request = { .code = code,
 						     .at = next - run->address,
 						     .after_call = after_call,
 						     .entry = rules->layout.entry - run->address };
 		(run->is_v8 ? infer_v8_rule : infer_rule)(&request, work, rule_ret);
-	} else if (rules->bare_code.trusts_frame_pointers) {
-		frame_rule_init(rule_ret, FRAME_AS_IF_GENERATED, 0);
-	} else if (after_call && range_table_find(&rules->tables[CFI_EH_FRAME].functions, next)) {
-		// A function's start, with only padding before it: makecontext() put it there as
-		// the return address of a fibre's first function.
-		frame_rule_init(rule_ret, FRAME_OUTERMOST, FRAME_NOT_CALLED);
 	}
 }
 
