@@ -13,8 +13,8 @@ C_FILES := $(call lint_files,-name '*.c' ! -name '*_darwin.c')
 FORMATTED_FILES := $(call lint_files,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
 PYTHON_FILES := $(call lint_files,-name '*.py')
 PAGE_FILES := $(filter client/web/page/%,$(call lint_files,-name '*.js' -o -name '*.ts'))
-SHELL_FILES := $(shell grep -sIlE '^.!/bin/(ba)?sh' /dev/null \
-	$(call lint_files,-perm -u+x ! -name '*.py' -o -name '*.sh'))
+SHELL_FILES := $(shell grep -sIlE '^.!/bin/(ba)?sh|^. shellcheck shell=' /dev/null \
+	$(call lint_files,-perm -u+x ! -name '*.py' -o -name '*.sh' -o -name '*.bash'))
 
 lint-files: $(C_FILES:%=$(LINT)/%.compiled) $(FORMATTED_FILES:%=$(LINT)/%.formatted) \
 	$(PYTHON_FILES:%=$(LINT)/%.flake8) $(SHELL_FILES:%=$(LINT)/%.shellcheck) \

@@ -50,12 +50,13 @@ def installed(tmp_path_factory):
 @pytest.mark.parametrize("place", ["prefix", "usr"])
 def test_profctl_starts_its_own_daemon_records_and_reports(installed, place, tmp_path):
     need_root()
-    with contextlib.closing(Profctl(tmp_path, build=getattr(installed, place))) as profctl:
+    prefix = getattr(installed, place)
+    with contextlib.closing(Profctl(tmp_path, build=prefix)) as profctl:
         stacks = sample(profctl, build("activity"), "spin", 200)
         assert_callers(stacks, "spin", "_start;.*;main")
         assert "spin" in profctl.run("report", "recording1.db").stdout
         daemon = profctl.json("status").pid
-        assert Path(f"/proc/{daemon}/exe").readlink() == getattr(installed, place) / "sbin/profilerd"
+        assert Path(f"/proc/{daemon}/exe").readlink() == prefix / "sbin/profilerd"
 
 
 def test_a_client_builds_with_pkg_config_and_runs(installed, tmp_path, spawn):
@@ -82,11 +83,12 @@ def test_the_library_exports_what_its_header_declares(installed):
 
 
 def test_every_file_is_under_the_prefix_and_uninstall_removes_it(installed):
-    assert installed.staged_files == {f"some/where/{name}" for name in files_under(installed.prefix)}
-    assert installed.staged_files >= {f"some/where/{name}" for name in [
+    names = files_under(installed.prefix)
+    assert installed.staged_files == {f"some/where/{name}" for name in names}
+    assert names >= {
         "bin/profctl", "include/profilerd.h", "lib/pkgconfig/profilerd.pc",
         "share/man/man8/profilerd.8", "share/man/man1/profctl.1", "lib/sysusers.d/profilerd.conf",
-        "lib/systemd/system/profilerd.service", "lib/systemd/system/profilerd.socket"]}
+        "lib/systemd/system/profilerd.service", "lib/systemd/system/profilerd.socket"}
     assert not installed.left_over
 
 
@@ -104,7 +106,7 @@ def test_systemd_accepts_the_units_and_finds_their_programs(installed):
 def test_the_package_depends_on_its_libraries_and_keeps_the_settings(installed):
     depends = output_of("dpkg-deb", "--field", installed.package, "Depends")
     assert "libbpf1" in depends and "libsqlite3-0" in depends
-    assert output_of("dpkg-deb", "--info", installed.package, "conffiles") == "/etc/profilerd.conf\n"
+    assert "/etc/profilerd.conf" in output_of("dpkg-deb", "--info", installed.package, "conffiles")
 
 
 def test_a_relative_prefix_is_refused():

@@ -104,7 +104,8 @@ def test_zsh_completes_at_a_terminal(tmp_path, typed, completed):
         fpath=($PWD $fpath); autoload compinit; compinit -u -D; bindkey -e
         finish() { print -r -- $BUFFER >line; exit }; zle -N finish; bindkey '^M' finish
         PS1=ready""")
-    script = 'zmodload zsh/zpty; zpty z zsh -d -i; zpty -r z _ "*ready*"; zpty -wn z "$1"; zpty -r z'
+    script = """zmodload zsh/zpty; zpty z zsh -d -i
+        zpty -r z _ "*ready*"; zpty -wn z "$1"; zpty -r z"""
     subprocess.run([need_tool("zsh"), "-fc", script, "zsh", f"profctl {typed}\r"], cwd=tmp_path,
                    env={"PATH": f"{PROFCTL.parent}:/usr/bin:/bin", "ZDOTDIR": tmp_path,
                         "TERM": "xterm"}, capture_output=True, timeout=60)

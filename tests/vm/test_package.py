@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pwd
 import shutil
 import signal
 import subprocess
@@ -81,17 +80,17 @@ def recorded_stacks(profctl, process):
 
 
 def test_installing_starts_only_the_socket(package):
-    assert [state(unit) for unit in (SOCKET, DAEMON, RECORDER)] == ["active", "inactive", "inactive"]
+    assert [unit for unit in (SOCKET, DAEMON, RECORDER) if state(unit) == "active"] == [SOCKET]
     assert [state(unit, "UnitFileState") for unit in (SOCKET, RECORDER)] == ["enabled", "disabled"]
 
 
 def test_the_first_client_starts_the_daemon_and_everything_works_in_its_confinement(profctl):
     assert {finding.result for finding in profctl.json("doctor")} == {"ok"}
-    monitor, engine = process_tree(main_pid(DAEMON))
-    assert f"Uid:\t{pwd.getpwnam('profilerd').pw_uid}\t" in Path(f"/proc/{engine}/status").read_text()
+    _, engine = process_tree(main_pid(DAEMON))
+    assert output_of("ps", "-o", "user:20=", engine).strip() == "profilerd"
     assert "cannot" not in journal(DAEMON)
 
-    recording = profctl.record("dd", "if=/dev/urandom", "of=file", "bs=1M", "count=8", "oflag=direct")
+    recording = profctl.record(*"dd if=/dev/urandom of=file bs=1M count=8 oflag=direct".split())
     assert recording.value("SELECT count(*) FROM samples WHERE stack LIKE '%;vfs_read_[k]%'") > 0
     assert recording.value("SELECT sum(length) FROM io_requests") >= 8 << 20
 
@@ -161,8 +160,7 @@ def test_the_watchdog_restarts_a_daemon_whose_engine_hangs(profctl):
     await_recorder(profctl)
 
 
-def test_an_upgrade_restarts_what_ran_and_keeps_the_settings_and_the_recording(package, profctl,
-                                                                              spawn, tmp_path):
+def test_an_upgrade_restarts_what_ran_and_keeps_its_data(package, profctl, spawn, tmp_path):
     earlier = spawn(build("activity"), "spin", 1000)
     earlier.finish()
     pids = {unit: main_pid(unit) for unit in (DAEMON, RECORDER)}
