@@ -15,6 +15,9 @@ struct special_function {
 
 // The runtime also numbers these, but differently in each release.
 static const struct special_function special_functions[] = {
+	{ "_rt0_amd64", FRAME_OUTERMOST },
+	{ "_rt0_amd64_linux", FRAME_OUTERMOST },
+	{ "_rt0_arm64_linux", FRAME_OUTERMOST },
 	{ "runtime.goexit", FRAME_OUTERMOST },
 	{ "runtime.mstart", FRAME_OUTERMOST },
 	{ "runtime.rt0_go", FRAME_OUTERMOST },
