@@ -1,9 +1,12 @@
-"""Runs cmocka programs and pytest files, given as arguments, and counts their cases together."""
+"""Runs the given cmocka programs and pytest files side by side, and counts their cases."""
 
+import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,25 +35,47 @@ def run_unit_program(path):
     return counts, f"{details}{path}: {describe(counts)}"
 
 
-class Outcomes(dict):
+class Outcomes:
     """A pytest plugin that keeps one outcome for each test: a failed teardown fails it."""
 
+    def __init__(self):
+        self.by_test = {}
+
     def pytest_runtest_logreport(self, report):
-        if self.get(report.nodeid) != "failed" and (report.when == "call" or not report.passed):
-            self[report.nodeid] = report.outcome
+        has_failed = self.by_test.get(report.nodeid) == "failed"
+        if not has_failed and (report.when == "call" or not report.passed):
+            self.by_test[report.nodeid] = report.outcome
 
     def pytest_collectreport(self, report):
         if not report.passed:
-            self[report.nodeid] = report.outcome
+            self.by_test[report.nodeid] = report.outcome
 
 
-def run_system_tests(paths):
+def run_pytest(path):
+    """Runs in a process of its own, whose last line of output is the counts."""
     outcomes = Outcomes()
-    status = pytest.main(["-q", "--durations=5", *paths], plugins=[outcomes])
-    counts = Counter(outcomes.values())
+    status = pytest.main(["-q", path], plugins=[outcomes])
+    counts = Counter(outcomes.by_test.values())
     if status != pytest.ExitCode.OK and not counts["failed"]:
         counts["failed"] = 1
-    return counts
+    print(f"\n{json.dumps(counts)}")
+
+
+def run_system_file(path):
+    start = time.monotonic()
+    # Not a pipe, which a process that a test left behind would keep open.
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        status = subprocess.call([sys.executable, __file__, "--pytest", path],
+                                 stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        output.seek(0)
+        text = output.read()
+    counts = Counter(failed=1) if status else Counter(json.loads(text.splitlines()[-1]))
+    details = text if counts["failed"] or counts["skipped"] else ""
+    return counts, f"{details}{path}: {describe(counts)} in {time.monotonic() - start:.0f} s"
+
+
+def run_file(path):
+    return run_system_file(path) if path.endswith(".py") else run_unit_program(path)
 
 
 def describe(counts):
@@ -59,12 +84,10 @@ def describe(counts):
 
 def main(paths):
     total = Counter()
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for counts, text in pool.map(run_unit_program, [p for p in paths if p[-3:] != ".py"]):
+    with ThreadPoolExecutor(int(os.environ.get("TEST_JOBS", 2))) as pool:
+        for counts, text in pool.map(run_file, paths):
             print(text, flush=True)
             total += counts
-    if system_tests := [path for path in paths if path.endswith(".py")]:
-        total += run_system_tests(system_tests)
 
     if os.environ.get("CI") == "true" and total["skipped"]:
         print("With CI=true, a skipped test counts as failed.")
@@ -74,4 +97,4 @@ def main(paths):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(run_pytest(sys.argv[2]) if sys.argv[1:2] == ["--pytest"] else main(sys.argv[1:]))

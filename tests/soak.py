@@ -58,7 +58,7 @@ def come_and_go(daemon, pid, dice):
 
 
 def soak(minutes, directory, stack):
-    daemon = stack.enter_context(Daemon(config=f"nice = {os.nice(0)}" if os.nice(0) else ""))
+    daemon = stack.enter_context(Daemon())
     profctl = stack.enter_context(contextlib.closing(Profctl(directory, daemon)))
     churn = stack.enter_context(Process("sh", "-c", CHURN, "churn", build("activity"), directory))
     profctl.run("start", "-o", "flight.db", "--max-size", FILE_SIZE, "--pid", churn.pid)
