@@ -19,9 +19,9 @@ int stack_expand(const struct model *model, uint32_t stack, frame_list *frames)
 		return -ENOMEM;
 
 	frames->count = count;
-	for (uint32_t at = stack; stacks[at].location; at = stacks[at].caller) {
+	for (uint32_t at = stack; count; at = stacks[at].caller) {
 		const struct location *location = location_of(model, at);
-		for (size_t i = location->frame_count; i--;)
+		for (size_t i = location->frame_count; i-- && count;)
 			frames->items[--count] = model->frames.items[location->first_frame + i];
 	}
 	return 0;

@@ -132,26 +132,31 @@ int daemon_find_recording(const char *socket_path, const char *name,
 	if ((result = profilerd_status(*connection_ret, &status)) < 0)
 		return error_set(err, result, "%s", profilerd_error(*connection_ret));
 
-	// Another user's label is that user's word, so only the caller's own and root's count.
+	// Names are unique only for each user. The caller's own comes first, then root's.
 	char names[400] = "";
-	size_t matches = 0, own_matches = 0;
+	int best_rank = 0;
+	size_t matches = 0;
 	for (size_t i = 0; i < status->subscription_count; i++) {
 		const struct profilerd_subscription *listed =
 			profilerd_status_subscription(*connection_ret, i);
-		bool own = listed->uid == geteuid();
-		if (!subscription_is_recording(listed) || !(own || (name && listed->uid == 0)))
+		int rank = listed->uid == geteuid() ? 2 : listed->uid == 0;
+		if (!subscription_is_recording(listed) || (!name && rank < 2))
 			continue;
 		size_t used = strlen(names);
 		snprintf(names + used, sizeof(names) - used, "%s%s", used ? ", " : "",
 			 listed->name);
-		if (name && strcmp(name, listed->name) != 0)
+		if ((name && strcmp(name, listed->name) != 0) || rank < best_rank)
 			continue;
-		if (own || !own_matches)
-			*found_ret = listed;
-		matches++;
-		own_matches += own;
+		matches = rank > best_rank ? 1 : matches + 1;
+		best_rank = rank;
+		*found_ret = listed;
 	}
-	if (own_matches > 1)
+	if (matches > 1 && name)
+		return error_set(err, -EINVAL,
+				 "several users have a recording called '%s'\n"
+				 "  profctl status lists their files and pids",
+				 name);
+	if (matches > 1)
 		return error_set(err, -EINVAL,
 				 "several recordings are running; name one of them: %s", names);
 	if (matches)

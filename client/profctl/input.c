@@ -23,9 +23,12 @@ static int find_path(const struct invocation *invocation, const char *name, char
 	bool exists = stat(path, &status) == 0;
 	if (name && !strchr(name, '/') && !(exists && S_ISREG(status.st_mode))) {
 		const struct profilerd_subscription *running;
-		if (daemon_find_recording(invocation->socket_path, name, &connection, &running,
-					  err) == 0)
+		int result = daemon_find_recording(invocation->socket_path, name, &connection,
+						   &running, err);
+		if (result == 0)
 			path = running->label;
+		else if (result == -EINVAL)
+			return result;
 		else if (!exists)
 			return error_set(
 				err, -ENOENT,

@@ -7,11 +7,13 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "client/profctl/daemon_link.h"
+#include "client/profctl/progress_line.h"
 #include "client/report/summary.h"
 #include "client/store/output_file.h"
 #include "client/text/units.h"
 
 #define TICK_MS 250
+#define PROGRESS_NS (450 * NS_PER_MS)
 #define BACKGROUND_LATENCY_MS 200
 #define WATCHED_LATENCY_MS 25
 #define WATCHED_COMMIT_NS (50 * NS_PER_MS)
@@ -25,23 +27,22 @@ struct run {
 	struct recorder *recorder;
 	char *absolute_path;
 	bool announced;
-	bool shows_progress;
+	struct progress_line progress;
 	int64_t start_time, shown_at;
 };
 
 static void show_progress(struct run *run)
 {
 	int64_t now = clock_now_ns();
-	if (!run->shows_progress ||
-	    now - MAX(run->shown_at, run->start_time) < 2 * TICK_MS * NS_PER_MS ||
-	    tcgetpgrp(STDERR_FILENO) != getpgrp())
+	if (now - MAX(run->shown_at, run->start_time) < PROGRESS_NS)
 		return;
 	run->shown_at = now;
 	struct recorder_progress progress = recorder_progress(run->recorder);
-	// The cursor goes back to the start, so that the command's output overwrites the line.
-	fprintf(stderr, "\033[KRecording for %s: %s events, %s lost, %s. Ctrl-C stops.\r",
-		DURATION(now - run->start_time), COUNT(progress.events), COUNT(progress.lost),
-		BYTES(progress.file_bytes));
+	char text[256];
+	snprintf(text, sizeof(text), "Recording for %s: %s events, %s lost, %s. Ctrl-C stops.",
+		 DURATION(now - run->start_time), COUNT(progress.events), COUNT(progress.lost),
+		 BYTES(progress.file_bytes));
+	progress_line_show(&run->progress, text);
 }
 
 static int subscribe(struct run *run, bool may_start_daemon, struct error *err)
@@ -112,8 +113,7 @@ static int record(struct run *run, struct error *err)
 			break;
 		result = 0;
 	}
-	if (run->shown_at)
-		fputs("\033[K", stderr);
+	progress_line_clear(&run->progress);
 	struct error later;
 	int finish_result = recorder_finish(run->recorder, result < 0 ? err->message : NULL,
 					    result < 0 ? &later : err);
@@ -152,8 +152,7 @@ int session_run(const struct session *session, const struct invocation *invocati
 		.capture = *capture_ret,
 		.absolute_path = absolute_path,
 		.announced = !session->started,
-		.shows_progress = !session->watched && isatty(STDERR_FILENO) &&
-				  strcmp(getenv("TERM") ?: "", "dumb") != 0,
+		.progress.shares_terminal = invocation->command,
 	};
 	struct recorder_options options = session->recording;
 	options.path = absolute_path;

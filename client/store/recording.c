@@ -174,11 +174,10 @@ struct kept_block {
 
 DEFINE_CLEANUP(statement_reset, sqlite3_stmt *, sqlite3_reset)
 
-// The bytes last until `select_block` is reset.
-static int select_block(struct recording *recording, int64_t id, struct cursor *bytes_ret,
-			struct error *err)
+// The bytes last until the statement is reset.
+static int select_block(struct recording *recording, sqlite3_stmt *statement, int64_t id,
+			struct cursor *bytes_ret, struct error *err)
 {
-	sqlite3_stmt *statement = recording->select_block;
 	int code = sqlite3_bind_int64(statement, 1, id) ?: sqlite3_step(statement);
 	if (code == SQLITE_DONE && recording->model->info.flight_recorder)
 		return error_set(err, -ESTALE,
@@ -201,7 +200,7 @@ int recording_fetch(struct recording *recording, const struct chunk *chunk, enum
 	int64_t id = chunk->id * BLOCK_IDS_PER_CHUNK + kind;
 	const struct kept_block *kept = id_map_get(&recording->kept_blocks, (uint64_t)id);
 	struct cursor stored = kept ? cursor_over(kept->bytes, kept->size) : (struct cursor){ 0 };
-	int result = kept ? 0 : select_block(recording, id, &stored, err);
+	int result = kept ? 0 : select_block(recording, statement, id, &stored, err);
 	if (result < 0)
 		return result;
 	result = block_decompress(recording->decompressor, stored.next, stored.left, block);
@@ -213,7 +212,7 @@ static int keep_block(struct recording *recording, int64_t id, struct error *err
 {
 	AUTO(statement_reset) sqlite3_stmt *statement = recording->select_block;
 	struct cursor stored;
-	int result = select_block(recording, id, &stored, err);
+	int result = select_block(recording, statement, id, &stored, err);
 	if (result < 0)
 		return result;
 	struct kept_block *kept = malloc(sizeof(*kept) + stored.left);

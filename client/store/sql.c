@@ -289,8 +289,9 @@ static int start_cursor(sqlite3_vtab_cursor *base, int unused, const char *plan,
 
 static int open_cursor(sqlite3_vtab *table, sqlite3_vtab_cursor **cursor_ret)
 {
-	*cursor_ret = calloc(1, sizeof(struct table_cursor));
-	return *cursor_ret ? SQLITE_OK : SQLITE_NOMEM;
+	struct table_cursor *cursor = calloc(1, sizeof(*cursor));
+	*cursor_ret = (sqlite3_vtab_cursor *)cursor;
+	return cursor ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 static int close_cursor(sqlite3_vtab_cursor *base)

@@ -49,8 +49,8 @@ def small_disk(tmp_path):
 
 @pytest.mark.sanitized
 def test_old_events_and_their_names_expire_while_states_carry_over(profctl, start, spawn):
-    script = f"{build('activity')} spin 100 rename a-secret; exec {build('activity')} wait nap 99999"
-    target = spawn("sh", "-c", script, held=True)
+    target = spawn("sh", "-c", "$0 spin 100 rename a-secret; exec $0 wait nap 99999",
+                   build("activity"), held=True)
     recorder = start("--pid", target.pid, "--keep", "1s")
     target.release().read_line()
     blocked_at = time.monotonic_ns()
@@ -74,13 +74,15 @@ def test_no_event_is_lost_or_doubled_between_segments(start, spawn):
     (begin, *before), (end, *after) = (map(int, line.split())
                                        for line in target.finish().splitlines())
     recorder.stop()
-    assert int(output_of("sqlite3", recorder.path, "SELECT count(DISTINCT segment) FROM chunks")) > 1
+    segments = output_of("sqlite3", recorder.path, "SELECT count(DISTINCT segment) FROM chunks")
+    assert int(segments) > 1
     assert recorder.recording.value(f"""SELECT count(*) FROM switches
         WHERE previous_tid = {target.pid} AND time BETWEEN {begin} AND {end}""") == \
         sum(after) - sum(before)
     [row] = recorder.recording.query(f"""
         SELECT blocks + preemptions AS counted,
-            (SELECT count(*) FROM switches WHERE previous_tid = t.tid AND previous_state != 7) AS seen
+            (SELECT count(*) FROM switches
+             WHERE previous_tid = t.tid AND previous_state != 7) AS seen
         FROM thread_stats t WHERE tid = {target.pid}""")
     assert row.counted == row.seen
 
@@ -117,8 +119,9 @@ def test_a_killed_recorder_loses_at_most_two_seconds_and_is_continued(profctl, s
     assert (gap.place, gap.start_time) == ("gap", before.end) and gap.end_time > killed_at
     after = span(recorder.recording)
     assert after.start == before.start and after.finished
-    assert recorder.recording.value("SELECT sum(run_ns + runnable_ns + blocked_ns) FROM thread_stats") \
-        == pytest.approx(after.end - after.start - (gap.end_time - gap.start_time), abs=2e7)
+    life = recorder.recording.value(
+        "SELECT sum(run_ns + runnable_ns + blocked_ns) FROM thread_stats")
+    assert life == pytest.approx(after.end - after.start - (gap.end_time - gap.start_time), abs=2e7)
 
 
 def test_after_a_reboot_times_go_on_by_the_wall_clock(start, sleeper, shifted_clock):
@@ -246,10 +249,10 @@ def test_a_hang_fires_while_it_lasts_and_old_dumps_go(profctl, start, spawn, sle
 
 
 def test_triggers_ignore_the_recorder_and_threads_that_slept_all_along(profctl, spawn, sleeper):
-    process = spawn("sh", "-c", 'exec "$@" --pid $$', "sh", profctl.program, "start", "--foreground",
-                    "-o", "flight.db", *SCHED, "--duration", "1s", "--pid", sleeper.pid,
-                    "--trigger", "runq>1ns,blocked>1ms", env=profctl.environment,
-                    cwd=profctl.directory)
+    process = spawn("sh", "-c", 'exec "$@" --pid $$', "sh", profctl.program, "start",
+                    "--foreground", "-o", "flight.db", *SCHED, "--duration", "1s",
+                    "--pid", sleeper.pid, "--trigger", "runq>1ns,blocked>1ms",
+                    env=profctl.environment, cwd=profctl.directory)
     process.finish()
     assert profctl.open("flight.db").value(f"SELECT count(*) FROM waits WHERE tid = {process.pid}")
     assert dumps(profctl) == []

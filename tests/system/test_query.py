@@ -66,7 +66,8 @@ def test_constraints_and_joins_give_what_plain_tables_give(recording, facts):
     for query in [
         f"SELECT count(*), sum(time - {a}) FROM switches WHERE time >= {a} AND time < {b}",
         f"SELECT count(*) FROM switches WHERE time = {a} OR previous_tid = {tid}",
-        f"SELECT count(*) FROM switches WHERE time > {a}.5 AND time <= '{b}' AND tid IN ({tid}, -1)",
+        f"SELECT count(*) FROM switches WHERE time > {a}.5 AND time <= '{b}' "
+        f"AND tid IN ({tid}, -1)",
         f"SELECT count(*) FROM wakeups WHERE waker_tid = {tid} AND time BETWEEN {a} AND {b}",
         "SELECT count(*) FROM wakeups WHERE time > NULL OR tid = 1e300",
         f"SELECT count(*), sum(end_time - start_time) FROM waits WHERE start_time >= {a}",

@@ -5,6 +5,7 @@ import os
 import pty
 import shutil
 import signal
+import termios
 from pathlib import Path
 
 import pytest
@@ -106,15 +107,16 @@ def test_a_signal_reaches_the_command_and_finishes_the_file(profctl, number):
     assert profctl.open("profile.db").value("SELECT finished FROM recording") == 1
 
 
-def test_a_terminal_gets_a_progress_line(profctl):
+def test_a_terminal_gets_a_progress_line_below_the_commands_output(profctl):
     ours, theirs = pty.openpty()
-    name = os.ttyname(theirs)
+    termios.tcsetwinsize(theirs, (24, 80))
     profctl.run("record", *SCHED, "--", "sleep", 1.2, stderr=theirs, env={"TERM": "xterm"},
-                witness=False, preexec_fn=lambda: os.close(os.open(name, os.O_RDWR)))
+                witness=False)
     shown = os.read(ours, 65536).decode()
     os.close(ours)
     os.close(theirs)
-    assert "Recording for " in shown and "\x1b[KRecorded " in shown
+    progress, _, summary = shown.partition("\x1b[r")
+    assert "\x1b[1;23r\x1b[24;1H\x1b[KRecording for " in progress and "Recorded " in summary
 
 
 def test_start_and_stop_need_nothing_set_up(lone_profctl, spawn):
@@ -159,7 +161,7 @@ def test_a_background_recording_outlasts_its_processes_until_its_duration(start,
     assert row.finished and row.ns >= 0.7e9
 
 
-def test_an_ordinary_user_records_reads_and_stops(daemon, closing):
+def test_an_ordinary_user_records_reads_and_stops(daemon, closing, spawn):
     home = daemon.directory / "home"
     (home / "bin").mkdir(parents=True)
     shutil.copy(daemon.build / "bin/profctl", home / "bin")
@@ -174,18 +176,20 @@ def test_an_ordinary_user_records_reads_and_stops(daemon, closing):
     assert recording.value("SELECT stack FROM waits WHERE kind = 'sleep'").count(";usleep;") == 1
     assert recording.value("SELECT count(*) FROM waits WHERE stack GLOB '*_[[]k]*'") == 0
 
-    scope = ["--pid", closing(profctl.spawn("tail", "--flags", "teams", "--", "sleep", 60,
-                                                  **user)).pid]
-    recorder = closing(Recorder(profctl, *scope, "--keep", "1m", **user))
+    target = spawn(program, "wait", **user)
+    target.read_line()
+    recorder = closing(Recorder(profctl, "--pid", target.pid, "--keep", "1m", **user))
     profctl.run("dump", "-o", "part.db", **user)
+    assert "no recording of yours" in profctl.run("stop", status=1).stderr
+    assert profctl.json("query", "flight", "SELECT uid FROM teams")[0].uid == NOBODY
     assert "Wrote flight.db" in recorder.stop(**user)
     assert profctl.open("part.db").value("SELECT group_concat(DISTINCT uid) FROM teams") == \
         str(NOBODY)
 
 
 def tail(profctl, *arguments):
-    return [json.loads(line) for line in profctl.run("tail", "--json", *arguments).stdout.split("\n")
-            if line]
+    output = profctl.run("tail", "--json", *arguments).stdout
+    return [json.loads(line) for line in output.splitlines()]
 
 
 def test_tail_names_ids_and_frames(profctl):

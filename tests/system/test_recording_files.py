@@ -139,7 +139,8 @@ def test_a_crashed_recording_keeps_its_rows_as_old_and_lends_none(profctl, start
 def test_a_reader_that_stays_neither_grows_the_log_nor_spoils_the_end(profctl, start, spawn):
     recorder = start("--pid", spawn(*NOISY_COMMANDS).pid, "--flags", "sched", "--max-size", "1M")
     # It stalls on its full pipe, in the middle of the table.
-    reader = profctl.spawn("query", "flight", "--csv", "SELECT *, hex(randomblob(2000)) FROM switches")
+    reader = profctl.spawn("query", "flight", "--csv",
+                           "SELECT *, hex(randomblob(2000)) FROM switches")
     reader.read_line()
     position = "SELECT min(id) FROM chunks"
     newest = int(output_of("sqlite3", recorder.path, "SELECT max(id) FROM chunks"))

@@ -82,7 +82,8 @@ def compare_switches(bench, profctl):
 
 
 def compare_samples(bench, profctl):
-    command = [need_tool("clang++"), "-O2", "-include", "regex", "-c", SOURCES / "stacks/inlining.cc"]
+    command = [need_tool("clang++"), "-O2", "-include", "regex", "-c",
+               SOURCES / "stacks/inlining.cc"]
 
     def ours():
         profctl_measured(profctl, "record", "--flags", "samples", "--", *command)
