@@ -10,7 +10,7 @@
 #define BATCH_EVENTS 1024 // They stay in the cache while the caller works on them.
 #define CLOCK_STEP_NS NS_PER_MS
 #define CLOCK_READING_NS (100 * NS_PER_US)
-#define ROWS_BEFORE_RENEWAL 20000
+#define SIZE_BEFORE_RENEWAL (4 * MIB)
 #define RENEW_WAIT_MS 3
 
 struct live {
@@ -21,7 +21,7 @@ struct live {
 	name_answer_list answers;
 	struct decoder decoder;
 	struct present present;
-	size_t rows_kept; // by the latest renewal
+	size_t size_kept; // by the latest renewal
 
 	struct profilerd_batch wire;
 	bool is_replay, holds_wire, ended;
@@ -271,15 +271,9 @@ bool live_can_renew(struct live *live)
 	return !live->decoder.launched_pid && exchange_names(live, RENEW_WAIT_MS);
 }
 
-static size_t growing_rows(const struct model *model)
-{
-	return model->threads.count + model->wait_objects.count + model->stacks.count +
-	       model->losses.count;
-}
-
 bool live_has_outgrown(const struct live *live)
 {
-	return growing_rows(live->decoder.model) >= 2 * live->rows_kept + ROWS_BEFORE_RENEWAL;
+	return model_size(live->decoder.model) >= 2 * live->size_kept + SIZE_BEFORE_RENEWAL;
 }
 
 int live_renew_keeping(struct live *live, struct event_batch *present_ret, struct model **old_ret,
@@ -291,7 +285,7 @@ int live_renew_keeping(struct live *live, struct event_batch *present_ret, struc
 		return error_no_memory(err);
 	*old_ret = live->decoder.model;
 	decoder_move(&live->decoder, model, &live->present);
-	live->rows_kept = growing_rows(model);
+	live->size_kept = model_size(model);
 	*present_ret = event_list_batch(&live->decoder.events, live->decoder.time);
 	return check_memory(live, err);
 }

@@ -6,7 +6,6 @@
 #define USUAL_FLAGS                                                        \
 	(B_SYSTEM_PROFILER_TEAM_EVENTS | B_SYSTEM_PROFILER_THREAD_EVENTS | \
 	 (DEFAULT_FLAGS & ~PROFILERD_OFFCPU_EVENTS))
-#define SIZE_BEFORE_RENEWAL (4 * MIB)
 
 static bool json;
 
@@ -120,15 +119,11 @@ static int run_tail(const struct invocation *invocation, struct error *err)
 	struct live *live = capture_live(capture);
 	live_set_tap(live, take_event, &tail);
 	struct event_batch batch;
-	size_t size_kept = 0;
 	while ((result = capture_read(capture, -1, &batch, err)) > 0) {
 		if ((result = print_lines(&tail, live, err)) < 0)
 			return result;
-		if (model_size(live_model(live)) < 2 * size_kept + SIZE_BEFORE_RENEWAL)
-			continue;
-		if ((result = live_renew(live, &batch, err)) < 0)
+		if (live_has_outgrown(live) && (result = live_renew(live, &batch, err)) < 0)
 			return result;
-		size_kept = model_size(live_model(live));
 	}
 	return result ?: capture_exit_status(capture);
 }

@@ -9,6 +9,7 @@
 #include "client/text/units.h"
 
 #define QUEUE_MAX_BYTES (64 * MIB)
+#define LOG_MIN_BYTES ((int64_t)(96 * KIB))
 #define LOG_MAX_BYTES ((int64_t)(4 * MIB))
 #define PAGE_BYTES 4096
 #define READER_PATIENCE_MS 1000
@@ -82,8 +83,8 @@ static int delete_before(sqlite3 *db, int64_t chunk, int64_t time)
 static int expire(struct chunk_store *store, int64_t now, size_t coming_bytes)
 {
 	sqlite3 *db = store->db;
-	// The rest is for the log.
-	int64_t room = store->options.max_bytes / 16 * 15 - (int64_t)coming_bytes;
+	// The rest is for the log and its index.
+	int64_t room = store->options.max_bytes / 16 * 15 - LOG_MIN_BYTES - (int64_t)coming_bytes;
 	for (;;) {
 		int64_t second = 0, second_start = 0, used = 0;
 		int code = DATABASE_RUN(db, &second,

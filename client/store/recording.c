@@ -29,7 +29,8 @@ static int add_chunk(struct recording *recording, sqlite3_stmt *row)
 	    chunk.id > CHUNK_ID_MAX ||
 	    chunk.start_time < (before ? before->end_time : -TIME_LIMIT) ||
 	    chunk.end_time < chunk.start_time || chunk.end_time > TIME_LIMIT ||
-	    (before ? chunk.id != before->id + 1 : !begins_segment))
+	    (before && chunk.id != before->id + 1) ||
+	    (!begins_segment && !recording->segments.count))
 		return -EBADMSG;
 	memcpy(&chunk.tids, tids, sizeof(chunk.tids));
 
@@ -211,7 +212,7 @@ int recording_fetch(struct recording *recording, const struct chunk *chunk, enum
 static int keep_block(struct recording *recording, int64_t id, struct error *err)
 {
 	AUTO(statement_reset) sqlite3_stmt *statement = recording->select_block;
-	struct cursor stored;
+	struct cursor stored = cursor_over("", 0);
 	int result = select_block(recording, statement, id, &stored, err);
 	if (result < 0)
 		return result;
