@@ -43,7 +43,7 @@ struct firefox_threads {
 	KEYED(struct short_waits) short_waits;
 };
 
-// Takes a zeroed `threads`, which needs releasing even after a failure.
-int firefox_threads_gather(struct firefox_threads *threads, const struct export_job *job,
+// Takes a zeroed `all`, which needs releasing even after a failure.
+int firefox_threads_gather(struct firefox_threads *all, const struct export_job *job,
 			   struct error *err);
-void firefox_threads_deinit(struct firefox_threads *threads);
+void firefox_threads_deinit(struct firefox_threads *all);

@@ -33,7 +33,7 @@ static void warn_of_losses(const struct export_job *job)
 static int write_output(const struct export_format *format, const struct export_job *job,
 			struct error *err)
 {
-	FILE *out;
+	FILE *out = NULL;
 	int result = output_check_differs(output, recording_path(job->recording), err)
 			     ?: output_stream_open(output, &out, err);
 	if (result < 0)

@@ -186,17 +186,17 @@ static bool is_same_file(const char *path, const char *other_path)
 	       status.st_dev == other.st_dev && status.st_ino == other.st_ino;
 }
 
-int output_check_differs(const char *path, const char *input_path, struct error *err)
+int output_check_differs(const char *output, const char *input, struct error *err)
 {
-	if (path && is_same_file(path, input_path))
+	if (output && is_same_file(output, input))
 		return error_set(err, -EINVAL, "%s is the file that is being read: choose another",
-				 path);
-	if (path && access(path, F_OK) == 0 &&
-	    is_same_file(path_with(path, ".old").text, input_path))
+				 output);
+	if (output && access(output, F_OK) == 0 &&
+	    is_same_file(path_with(output, ".old").text, input))
 		return error_set(
 			err, -EINVAL,
 			"keeping %s would replace %s, which is being read: choose another file",
-			path, input_path);
+			output, input);
 	return 0;
 }
 

@@ -28,8 +28,8 @@ char *output_path_resolve(const char *path, struct error *err);
 // Deletes what a failure left half written, if that is a regular file.
 void output_file_discard(const char *path);
 
-// Refuses to let `path`, which can be NULL, replace the file that is being read.
-int output_check_differs(const char *path, const char *input_path, struct error *err);
+// Refuses to let `output`, which can be NULL, replace the file that is being read.
+int output_check_differs(const char *output, const char *input, struct error *err);
 
 // For an export. Writes into a device or FIFO, and to stdout if `path` is NULL or "-".
 int output_stream_open(const char *path, FILE **stream_ret, struct error *err);

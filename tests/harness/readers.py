@@ -1,4 +1,4 @@
-"""Other people's programs, reading our exports. tools/install-readers has those that Debian lacks."""
+"""Other people's programs, reading our exports. tools/install-readers adds to Debian's."""
 
 import json
 import os

@@ -235,7 +235,8 @@ def test_haiku_meets_the_analyzers_rules_and_has_the_same_times(recording, selec
             "SELECT device, tid, offset, length, write FROM io_requests WHERE tid > 0", *selection))
     if not selection:
         main = tid_of(recording, "activity")
-        assert analysis.ns[main]["wait"] + analysis.ns[main]["unspecified"] == stats[main].blocked_ns
+        times = analysis.ns[main]
+        assert times["wait"] + times["unspecified"] == stats[main].blocked_ns
         assert analysis.counts[main]["preemption"] == stats[main].preemptions
 
 
@@ -297,7 +298,8 @@ def test_reused_tracks_hold_all_runs_of_a_program(recording):
     run_ns = recording.value("SELECT sum(run_ns) FROM thread_stats", "--thread", "repeated")
     for options, tracks in [([], 5), (["--reuse-threads"], 1)]:
         threads = json.loads(export(recording, "firefox", *options).read_text())["threads"]
-        lengths = [thread["samples"]["length"] for thread in threads if thread["name"] == "repeated"]
+        lengths = [thread["samples"]["length"] for thread in threads
+                   if thread["name"] == "repeated"]
         assert (len(lengths), sum(lengths)) == (tracks, samples)
         analysis = Analysis(export(recording, "haiku", *options).read_bytes())
         runs = [analysis.ns[tid]["run"] for tid, (_, name) in analysis.threads.items()
@@ -397,7 +399,8 @@ def test_open_serves_the_viewer_alone_under_a_token(recording, tmp_path, closing
 def test_open_uses_the_port_that_perfetto_allows_or_says_that_it_is_taken(recording):
     """In a network of its own, since the port is fixed."""
     script = ('ip link set lo up; "$@" >url & until [ -s url ]; do sleep 0.02; done;'
-              '"$@" 2>refusal; curl -sf --noproxy "*" -o fetched "$(sed "s/.*url=//" url)"; kill $!')
+              '"$@" 2>refusal; curl -sf --noproxy "*" -o fetched "$(sed "s/.*url=//" url)";'
+              'kill $!')
     directory = recording.profctl.directory
     subprocess.run([need_tool("unshare"), "-n", "sh", "-c", script, "sh", recording.profctl.program,
                     "export", recording, "--format", "perfetto", "--open"], cwd=directory,

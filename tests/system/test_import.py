@@ -1,5 +1,6 @@
 """`profctl import` on files that are spelled out here, and on our own exports."""
 
+import os
 import random
 import struct
 
@@ -12,7 +13,11 @@ from harness.workloads import build
 pytestmark = pytest.mark.sanitized
 
 IDLE, A = 1, 70
-FOLDED = "app;main;parse;read_[k] 12\napp;[truncated];libz.so+0x1f0 3\nworker 1;main;f(int, char) 5\n"
+FOLDED = """\
+app;main;parse;read_[k] 12
+app;[truncated];libz.so+0x1f0 3
+worker 1;main;f(int, char) 5
+"""
 STACKS = {("app", "main", "parse", "read_[k]"): 12, ("app", "[truncated]", "libz.so+0x1f0"): 3,
           ("worker 1", "main", "f(int, char)"): 5}
 
@@ -49,11 +54,13 @@ def opening(cpu_time=b""):
 def story(start=0):
     """A runs for 2,300 ns, waits 2,000 for a mutex, and is runnable for 600."""
     return [switch(start, IDLE, IDLE, RUNNING), enqueue(start + 100, A), enqueue(start + 150, IDLE),
-            switch(start + 150, A, IDLE, READY), event("object", MUTEX, 0x10, 0, tail=b"big lock\0"),
+            switch(start + 150, A, IDLE, READY),
+            event("object", MUTEX, 0x10, 0, tail=b"big lock\0"),
             switch(start + 1150, IDLE, A, WAITING, MUTEX, 0x10), enqueue(start + 3150, A),
             enqueue(start + 3200, IDLE), switch(start + 3200, A, IDLE, READY),
             enqueue(start + 4200, A), switch(start + 4200, IDLE, A, READY),
-            switch(start + 4700, A, IDLE, READY), switch(start + 5000, IDLE, A, WAITING, SNOOZE, 99)]
+            switch(start + 4700, A, IDLE, READY),
+            switch(start + 5000, IDLE, A, WAITING, SNOOZE, 99)]
 
 
 @pytest.mark.parametrize("start", [0, 7 * 10**9])
@@ -122,14 +129,15 @@ def test_a_haiku_file_that_is_cut_short_gives_what_it_holds_and_says_so(imported
 
 
 def test_every_view_and_format_takes_a_file_whose_events_make_no_sense(imported):
-    chance = random.Random(6)
+    chance = random.Random(os.environ.get("TEST_SEED", 6))
     events = story() + [event("thread_removed", 1, A), event("team_removed", A), *opening()[1:],
                         event("team_exec", A, b"ls"), switch(9000, 5, A, EXITING, cpu=3)]
     recording = imported(b"".join(opening() + chance.choices(events, k=500)))
     for view in ["sched", "offcpu", "wall", "io", "procs"]:
         recording.profctl.run("report", recording, "--view", view)
     for format in ["folded", "pprof", "firefox", "perfetto", "callgrind", "sqlite", "haiku"]:
-        recording.profctl.run("export", recording, "--format", format, "--view", "wall", "-o", "out")
+        recording.profctl.run("export", recording, "--format", format, "--view", "wall",
+                              "-o", "out")
     assert Analysis((recording.profctl.directory / "out").read_bytes()).ns
 
 

@@ -18,7 +18,8 @@ def export(profctl, recording, format, *options):
 
 def compare_with_perf(bench, profctl, program):
     perf, data = need_tool("perf"), bench.directory / "perf.data"
-    recording = profctl.record(STOCK_PROGRAM, program, options=["--flags", "samples"], witness=False)
+    recording = profctl.record(STOCK_PROGRAM, program, options=["--flags", "samples"],
+                               witness=False)
     run_measured(perf, "record", "-N", "-m", 2048, "-e", "cpu-clock", "-F", 999, "--call-graph",
                  "dwarf", "-o", data, "--", STOCK_PROGRAM, program)
     # Inlined frames, which we give, would have perf wait for addr2line many times as long.
