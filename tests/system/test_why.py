@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from harness.machine import LoopDevice
 from harness.workloads import build
 
 MAKEFILE = """
@@ -92,3 +93,18 @@ def test_the_summary_of_a_build_shows_its_serial_stretches(profctl, tmp_path):
     commands = profctl.json("report", recording, "--view", "procs", "--by", "command").groups
     runs = {row.name: row.runs for row in commands}
     assert runs == {"make": 1, "sleep": 1, "activity": 2, "compile": 1}
+
+
+def test_a_wait_for_a_disk_names_who_else_used_that_disk(profctl, tmp_path, loop_device, closing):
+    other_device = closing(LoopDevice(tmp_path / "other", 64 << 20))
+    for name in "subject", "neighbour", "stranger":
+        (tmp_path / name).symlink_to(build("wall_time"))
+    recording = profctl.record("sh", "-c", f"""
+        again() {{ while [ ! -e done ]; do "$@"; done; }}
+        again ./neighbour write {loop_device.path} 300 &
+        again ./stranger write {other_device.path} 300 &
+        ./subject write {loop_device.path} 1500; touch done; wait""", witness=False)
+    [wait] = [share for share in profctl.json("why", recording, "subject").shares
+              if share.get("syscall") == "pwrite64" and share.get("device")]
+    assert wait.device == loop_device.name
+    assert {row.name for row in wait.device_traffic} == {"subject", "neighbour"}

@@ -3,6 +3,7 @@
 #include "client/analysis/io_stats.h"
 #include "client/analysis/parallelism.h"
 #include "client/analysis/periods.h"
+#include "client/analysis/timeline.h"
 #include "tests/unit/random.h"
 #include "tests/unit/scene.h"
 
@@ -167,6 +168,43 @@ static void serial_stretches_name_who_ran_or_slept_alone(void **state)
 	assert_int_equal(stretches.items[1].wait_object.leader, nap);
 }
 
+// Of 10,000 waits, every `spacing`th between `from` and `until` is slow.
+static struct episode episode_of(struct scene *scene, int from, int until, int spacing)
+{
+	uint32_t a = scene_add_thread(scene, "a", 1), saver = scene_add_thread(scene, "saver", 2);
+	uint32_t disk = scene_wait_object(scene, PROFILERD_WAIT_IO, "log");
+	scene->model->threads.items[saver].start_time = 3900 * MS;
+	scene->model->threads.items[saver].end_time = 6100 * MS;
+	for (int i = 0; i < 10000; i++) {
+		bool slow = i >= from && i < until && i % spacing == 0;
+		scene_switch(scene, i * MS, scene->idle, a, disk);
+		scene_wake(scene, i * MS + (slow ? MS / 2 : MS / 100), a, 0);
+		scene_switch(scene, i * MS + MS / 2, a, scene->idle, 0);
+	}
+	AUTO(wait_timeline_deinit)
+	struct wait_timeline timeline = { BY_THREAD, a, .slow_ns = MS / 10 };
+	AUTO(wait_sites_deinit) struct wait_sites sites = { scene->model };
+	timeline.site = wait_site(&sites, disk, 0);
+	wait_timeline_observe(&timeline, scene_begin(scene, 10000 * MS));
+	scene_play(scene);
+	return wait_timeline_episode(&timeline);
+}
+
+static void slow_waits_close_together_are_an_episode(void **state)
+{
+	struct scene *scene = *state;
+	struct episode episode = episode_of(scene, 4000, 6000, 40);
+	assert_int_equal(episode.slow_count, 50);
+	assert_int_equal(episode.start, 4000 * MS);
+	assert_int_equal(episode.end, 5960 * MS + MS / 2);
+	assert_string_equal(scene->model->threads.items[episode.companion].name, "saver");
+}
+
+static void slow_waits_spread_evenly_are_none(void **state)
+{
+	assert_int_equal(episode_of(*state, 0, 10000, 200).slow_count, 0);
+}
+
 static void queue_depth_is_the_mean_over_time(void **state)
 {
 	struct scene *scene = *state;
@@ -200,6 +238,8 @@ int main(void)
 		SCENE_TEST(a_wait_that_spans_a_loss_is_marked_and_not_measured),
 		SCENE_TEST(totals_and_periods_equal_a_count_of_ticks),
 		SCENE_TEST(serial_stretches_name_who_ran_or_slept_alone),
+		SCENE_TEST(slow_waits_close_together_are_an_episode),
+		SCENE_TEST(slow_waits_spread_evenly_are_none),
 		SCENE_TEST(queue_depth_is_the_mean_over_time),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
