@@ -84,6 +84,9 @@ enum {
 #define PROFILERD_WAKER_INTERRUPT 0
 #define PROFILERD_WAKER_UNKNOWN INT32_MIN
 
+// The system call of a thread that was found waiting, where the system cannot say in which.
+#define PROFILERD_UNSEEN_CALL "unseen call"
+
 #define PROFILERD_BUILD_ID_MAX 32
 #define PROFILERD_STACK_SLOTS 32
 #define PROFILERD_NO_STACK_SLOT 0xffff

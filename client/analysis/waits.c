@@ -157,8 +157,11 @@ static enum wait_category categorise_futex(const struct model *model, uint32_t s
 
 static enum wait_category categorise(const struct model *model, const struct wait_figures *row)
 {
-	static const char *const idle_calls[] = { "wait4",	"waitid",	"accept", "pause",
-						  "sigsuspend", "sigtimedwait", NULL };
+	static const char *const idle_calls[] = { "wait4",	"waitid",
+						  "accept",	"pause",
+						  "sigsuspend", "sigtimedwait",
+						  "mach_msg",	PROFILERD_UNSEEN_CALL,
+						  NULL };
 	const struct wait_object *object = &model->wait_objects.items[row->wait_object];
 	switch (object->kind) {
 	case PROFILERD_WAIT_IO:

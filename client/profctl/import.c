@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/read_all.h"
 #include "client/profctl/import_kdebug.h"
@@ -47,6 +48,25 @@ static int take_batch(struct import *import, const struct event_batch *batch, st
 	return recording_writer_add(conversion->writer, batch, err);
 }
 
+static void print_next_step(void)
+{
+	fputs("Next: profctl report ", stderr);
+	terminal_shell_word(stderr, output);
+	fputc('\n', stderr);
+}
+
+static int convert_kdebug(const char *path, struct error *err)
+{
+	struct kdebug_totals totals;
+	int result = import_kdebug(path, output, &totals, err);
+	if (result < 0)
+		return result;
+	terminal_line(stderr, "Wrote %s: %s, %s events, %s lost.", output,
+		      DURATION(totals.duration_ns), COUNT(totals.events), COUNT(totals.lost));
+	print_next_step();
+	return 0;
+}
+
 static int finish(struct conversion *conversion, struct error *err)
 {
 	const struct import *import = &conversion->import;
@@ -69,9 +89,7 @@ static int finish(struct conversion *conversion, struct error *err)
 	terminal_line(stderr, "Wrote %s: %s of %s thread%s.", output,
 		      DURATION(model->info.end_time - model->info.start_time), COUNT(threads),
 		      PLURAL(threads));
-	fputs("Next: profctl report ", stderr);
-	terminal_shell_word(stderr, output);
-	fputc('\n', stderr);
+	print_next_step();
 	return 0;
 }
 
@@ -105,15 +123,17 @@ static int run_import(const struct invocation *invocation, struct error *err)
 	int result = output_check_differs(output, path, err);
 	if (result < 0)
 		return result;
+	char start[4];
+	if (!is_stdin && import_is_kdebug(start, bytes_read_at(fd, start, sizeof(start), 0)))
+		return convert_kdebug(path, err);
 	AUTO_FREE char *bytes = NULL;
 	ssize_t size = read_all(fd, &bytes);
 	if (size < 0)
 		return error_system(err, (int)size, "cannot read %s", name);
 	if (import_is_kdebug(bytes, (size_t)size))
-		return is_stdin || !S_ISREG(status.st_mode)
-			       ? error_set(err, -ESPIPE,
-					   "a kdebug file cannot come from a pipe: name it")
-			       : import_kdebug(path, output, err);
+		return error_set(err, -ESPIPE,
+				 "a kdebug trace is read twice, so it cannot come from a stream\n"
+				 "  save it as a file, and give its name");
 	int64_t modified_ns = S_ISREG(status.st_mode) ? status.st_mtime * NS_PER_S
 						      : clock_read_ns(CLOCK_REALTIME);
 	return convert(name, cursor_over(bytes, (size_t)size), modified_ns, err);
@@ -125,7 +145,7 @@ const struct command import_command = {
 	.synopsis = "INPUT [-o FILE] [OPTIONS]",
 	.description = "Reads INPUT (- for stdin), which is known by its contents:\n"
 		       "  a file from Haiku's scheduling_recorder\n"
-		       "  a raw kdebug file from macOS\n"
+		       "  a raw kdebug trace from macOS or iOS (version 2)\n"
 		       "  folded text, whose lines read: thread;outermost;...;leaf WEIGHT\n"
 		       "A file that is cut short gives what it holds.\n",
 	.examples = "profctl import boot.sched -o boot.db\n"

@@ -33,13 +33,12 @@ static void describe(struct model *model, const char *input)
 static int record(struct live *live, struct recorder *recorder, const char *input,
 		  struct error *err)
 {
-	struct model *model = live_model(live);
 	bool is_described = false;
 	struct event_batch batch;
 	int result;
 	while ((result = live_read(live, -1, &batch, err)) > 0) {
-		if (!is_described && (is_described = model->info.start_time))
-			describe(model, input);
+		if (live_model(live)->info.start_time && !TAKE(is_described, true))
+			describe(live_model(live), input);
 		if ((result = recorder_add(recorder, live, &batch, err)) < 0)
 			break;
 	}
@@ -51,7 +50,7 @@ static int record(struct live *live, struct recorder *recorder, const char *inpu
 }
 
 static int record_replay(struct profilerd *connection, const char *input, const char *output,
-			 struct error *err)
+			 struct kdebug_totals *totals_ret, struct error *err)
 {
 	struct live_options options = {
 		.is_replay = true,
@@ -60,19 +59,27 @@ static int record_replay(struct profilerd *connection, const char *input, const 
 	struct recorder_options recording = { .path = output };
 	AUTO(live_cleanup) struct live *live = NULL;
 	AUTO(recorder_cleanup) struct recorder *recorder = NULL;
-	return live_open(connection, &options, &live, err)
+	int result = live_open(connection, &options, &live, err)
 		       ?: recorder_create(&recording, &recorder, err)
 		       ?: record(live, recorder, input, err);
+	if (result < 0)
+		return result;
+	const struct capture_info *info = &live_model(live)->info;
+	struct recorder_progress progress = recorder_progress(recorder);
+	*totals_ret = (struct kdebug_totals){ info->end_time - info->start_time, progress.events,
+					      progress.lost };
+	return 0;
 }
 
-int import_kdebug(const char *input, const char *output, struct error *err)
+int import_kdebug(const char *input, const char *output, struct kdebug_totals *totals_ret,
+		  struct error *err)
 {
 	struct profilerd *connection;
 	pid_t daemon;
 	int result = daemon_start_replay(input, &connection, &daemon, err);
 	if (result < 0)
 		return result;
-	result = record_replay(connection, input, output, err);
+	result = record_replay(connection, input, output, totals_ret, err);
 	TEMP_FAILURE_RETRY(waitpid(daemon, NULL, 0));
 	return result;
 }

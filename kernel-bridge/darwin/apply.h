@@ -57,6 +57,8 @@ void kd_remove_all_tasks(struct kd_decoder *decoder);
 kd_fact_handler kd_on_switch, kd_on_wakeup, kd_on_running;
 uint8_t kd_haiku_priority(int mach_priority);
 struct kd_task *kd_task_or_stand_in(struct kd_decoder *decoder, uint64_t tid);
+// What a thread waits for that was found waiting. NULL when out of memory.
+struct wait_entry *kd_unseen_wait(struct kd_decoder *decoder);
 // Sets a state that was found, not followed.
 void kd_adopt_state(struct kd_decoder *decoder, struct kd_task *task, uint8_t state);
 

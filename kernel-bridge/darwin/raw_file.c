@@ -109,6 +109,7 @@ struct overview {
 		uint64_t first, last; // in ticks, as are the rest
 		uint64_t idle_since, idle;
 		uint64_t timer_fired;
+		bool has_switched; // One that has not was idle all along.
 	} cpus[KD_MAX_CPUS];
 	uint32_t cpu_count;
 	uint64_t user_stacks;
@@ -134,8 +135,10 @@ static void look_at(struct overview *overview, const struct kd_record *record)
 	} else if (record->id == (KD_IDLE | KD_START)) {
 		cpu->idle_since = record->ticks;
 	} else if (record->id == (KD_IDLE | KD_END)) {
-		cpu->idle +=
-			record->ticks - MIN(TAKE(cpu->idle_since, 0) ?: cpu->first, record->ticks);
+		uint64_t since = TAKE(cpu->idle_since, 0) ?: cpu->first;
+		cpu->idle += record->ticks - MIN(since, record->ticks);
+	} else if (record->id == KD_DISPATCH) {
+		cpu->has_switched = true;
 	} else if (record->id == (KD_SAMPLE | KD_START) && record->args[3] &&
 		   !(record->args[3] & KD_SAMPLE_NOT_IN_INTERRUPT)) {
 		uint64_t before = TAKE(cpu->timer_fired, record->ticks);
@@ -162,7 +165,8 @@ static uint64_t ticks_per_sample(struct overview *overview)
 	for (uint32_t i = 0; i < overview->cpu_count; i++) {
 		uint64_t span = (overview->cpus[i].idle_since ?: overview->cpus[i].last) -
 				overview->cpus[i].first;
-		busy += span - MIN(overview->cpus[i].idle, span);
+		if (overview->cpus[i].has_switched)
+			busy += span - MIN(overview->cpus[i].idle, span);
 	}
 	return overview->user_stacks ? busy / overview->user_stacks : 0;
 }

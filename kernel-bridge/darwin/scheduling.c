@@ -66,6 +66,14 @@ static struct wait_entry *find_wait(struct kd_decoder *decoder, const struct kd_
 								.name = "" });
 }
 
+struct wait_entry *kd_unseen_wait(struct kd_decoder *decoder)
+{
+	static const struct wait_object unseen = { .type = THREAD_BLOCK_TYPE_OTHER,
+						   .syscall = PROFILERD_UNSEEN_CALL,
+						   .name = "" };
+	return wait_table_find(&decoder->waits, 0) ?: wait_table_add(&decoder->waits, 0, &unseen);
+}
+
 static void block(struct kd_decoder *decoder, struct kd_task *task, struct wait_entry *wait)
 {
 	wait_entry_hold(&task->wait, wait);
@@ -133,10 +141,11 @@ static void tell_state(struct kd_decoder *decoder, const struct kd_task *task)
 		    .team = task->thread.team, .thread = &task->thread);
 }
 
+// A thread of the kernel's may be the idle one of a CPU that never has anything else to do.
 void kd_on_running(struct kd_decoder *decoder, struct kd_fact *fact)
 {
-	struct kd_task *task = kd_task_or_stand_in(decoder, fact->tid);
-	if (kd_is_stand_in(task))
+	struct kd_task *task = kd_find_task(decoder, fact->tid);
+	if (!task || task->thread.flags & PROFILERD_TASK_KERNEL)
 		return;
 	take_cpu(task, fact->cpu);
 	tell_state(decoder, task);
@@ -148,7 +157,7 @@ void kd_adopt_state(struct kd_decoder *decoder, struct kd_task *task, uint8_t st
 	    (state == B_THREAD_READY && task->thread.state == B_THREAD_RUNNING))
 		return;
 	if (state == B_THREAD_WAITING)
-		block(decoder, task, NULL);
+		block(decoder, task, kd_unseen_wait(decoder));
 	task->thread.state = state;
 	tell_state(decoder, task);
 }

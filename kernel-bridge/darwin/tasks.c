@@ -83,7 +83,8 @@ static struct kd_task *create_task(struct kd_decoder *decoder, struct kd_team *t
 	task->thread = *thread;
 	task->thread.id = free_id(decoder, tid);
 	task->thread.flags |= team->team.flags & PROFILERD_TASK_KERNEL;
-	task->thread.wait_object = &unknown_wait_object;
+	wait_entry_hold(&task->wait, kd_unseen_wait(decoder));
+	task->thread.wait_object = task->wait ? &task->wait->object : &unknown_wait_object;
 	if (!task->thread.name[0])
 		kd_copy_name(task->thread.name, team->team.name);
 	task->tid = tid;
@@ -96,6 +97,7 @@ static struct kd_task *create_task(struct kd_decoder *decoder, struct kd_team *t
 		return TAKE_PTR(task);
 	id_map_remove(&decoder->tasks, tid);
 	id_map_remove(&decoder->task_ids, (uint32_t)task->thread.id);
+	wait_entry_hold(&task->wait, NULL);
 	return NULL;
 }
 

@@ -1,12 +1,17 @@
 """30 ms from a real arm64 device, through the decoder, a ring, the recorder and the reports."""
 
+import os
+import shutil
 import struct
+import subprocess
+import tempfile
 from collections import Counter
 
 import pytest
 
 from harness import kdebug, wire
 from harness.kdebug import Trace, outside_file, replay
+from harness.machine import BUILD, NOBODY
 
 RECORDS_OFFSET = 53248
 
@@ -111,6 +116,30 @@ def test_a_small_ring_and_the_socket_lose_nothing(capture, flags):
     assert not ring.dropped and len(ring.batches) > 2
     assert len(ring.of("samples")) == 214
     assert len(replay(capture, flags, transport="socket").events) == len(ring.events)
+
+
+def test_an_ordinary_user_imports_it_and_reads_the_reports(capture, lone_profctl, records):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        for file in (capture, BUILD / "bin/profctl", BUILD / "bin/profilerd"):
+            shutil.copy(file, folder)
+        subprocess.run(["./profctl", "import", capture.name], cwd=folder, check=True,
+                       user=None if os.geteuid() else NOBODY)
+        recording = lone_profctl.open(shutil.copy(f"{folder}/profile.db", lone_profctl.directory))
+
+    assert recording.value("SELECT count(*) FROM samples") == 214
+    assert recording.value("SELECT count(*) FROM io_requests") == 3
+    assert recording.value("SELECT stack FROM samples LIMIT 1").endswith("+0x1819698e8")
+    switches = {row.time for row in recording.query("SELECT time FROM switches")}
+    assert switches >= {record[0] * 125 // 3 for record in with_id(records, 0x01400080)}
+
+    # Two of the six CPUs only ever ran their idle threads.
+    running = recording.value("SELECT sum(run_ns) FROM thread_stats")
+    assert 3 * 30e6 < running < 4 * 30.3e6
+    assert lone_profctl.json("report", recording, "--view", "cpu")
+    report = lone_profctl.run("report").stdout
+    assert "30 ms, 6 CPUs, no events lost" in report and "searchd" in report
+    assert "unseen call" not in report
 
 
 def test_real_records_of_dyld_make_the_image_of_the_shared_cache(tmp_path):

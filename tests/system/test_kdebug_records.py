@@ -315,3 +315,15 @@ def test_a_file_that_cannot_be_played_is_refused_with_the_reason(trace, tmp_path
     result = subprocess.run([BUILD / "bin/profilerd", "--replay", path], stdin=subprocess.DEVNULL,
                             capture_output=True, text=True)
     assert result.returncode == 1 and complaint in result.stderr
+
+
+def test_import_explains_a_damaged_file_and_keeps_an_earlier_recording(trace, lone_profctl):
+    trace.switch(SHELL, OTHER)
+    path = trace.save(lone_profctl.directory / "trace")
+    assert "0 lost" in lone_profctl.run("import", path).stderr
+    earlier = (lone_profctl.directory / "profile.db").read_bytes()
+    path.write_bytes(path.read_bytes()[:300])
+    assert "ends inside its header" in lone_profctl.run("import", path, status=1).stderr
+    with open(path) as stream:
+        assert "save it as a file" in lone_profctl.run("import", "-", stdin=stream, status=1).stderr
+    assert (lone_profctl.directory / "profile.db").read_bytes() == earlier
