@@ -231,6 +231,7 @@ static uint32_t user_location(struct code_map *map, const struct address_space *
 			    (struct name_job){ generated ? NAME_GENERATED : NAME_IN_FILE,
 					       .source = image->number, .address = address,
 					       .time = time, .text = image->file.path,
+					       .build_id = image->file.build_id,
 					       .process.pid = space ? space->process.pid : 0 });
 }
 
@@ -270,6 +271,7 @@ void code_map_name_futex(struct code_map *map, struct address_space *space, uint
 		code_map_ask(map, (struct name_job){ NAME_VARIABLE, wait_object, image->number,
 						     image->file_offset, address - image->start,
 						     .text = image->file.path,
+						     .build_id = image->file.build_id,
 						     .process.pid = space->process.pid });
 }
 

@@ -25,12 +25,7 @@ void location_name(struct model *model, uint32_t location, uint64_t address, uin
 static struct symbol_file *open_by_build_id(struct symbolizer *symbolizer, const struct file *file)
 {
 	uint8_t id[PROFILERD_BUILD_ID_MAX];
-	size_t size = 0;
-	uint64_t byte;
-	for (const char *digits = file->build_id;
-	     size < sizeof(id) && digits[0] && hex_parse(digits, digits + 2, &byte) == digits + 2;
-	     digits += 2)
-		id[size++] = (uint8_t)byte;
+	size_t size = hex_parse_bytes(file->build_id, id, sizeof(id));
 	// The program itself may still be there, and know where its debug file is.
 	AUTO_CLOSE int root = process_root_open(0);
 	struct symbol_file_origin origin = { .fd = size ? process_file_open(root, file->path) : -1,

@@ -7,7 +7,9 @@
 #include "base/id_map.h"
 #include "base/macros.h"
 #include "client/lib/profilerd.h"
+#include "client/symbols/hex.h"
 #include "client/symbols/kernel_symbols.h"
+#include "client/symbols/macho_image.h"
 
 #define OPEN_FILES_MAX 200
 #define FILE_IDLE_NS (30 * NS_PER_S)
@@ -133,6 +135,13 @@ static struct symbol_file *file_of(struct name_worker *worker, const struct name
 		struct symbol_file_origin origin = { .fd = borrow(worker, job->source, false),
 						     .path = job->text,
 						     .pid = job->process.pid };
+		// A Mach-O UUID picks a fat file's slice, and finds a file that the daemon cannot
+		// lend.
+		uint8_t uuid[MACHO_UUID_SIZE + 1];
+		if (hex_parse_bytes(job->build_id ?: "", uuid, sizeof(uuid)) == MACHO_UUID_SIZE) {
+			origin.build_id = uuid;
+			origin.build_id_size = MACHO_UUID_SIZE;
+		}
 		file->symbols = symbol_file_open(worker->symbolizer, &origin);
 	}
 	file->used_at = worker->now;

@@ -24,6 +24,7 @@ struct name_job {
 	uint64_t address, distance;
 	int64_t time; // CLOCK_MONOTONIC
 	const char *text; // a file's path; lasts until the job is done
+	const char *build_id; // the same, in hexadecimal
 	struct jit_process process;
 };
 

@@ -1,14 +1,12 @@
 #include "client/symbols/debug_files.h"
 
-#include <fcntl.h>
-#include <fts.h>
 #include <libdeflate.h>
 #include <limits.h>
 #include <stdarg.h>
-#include <sys/stat.h>
 
 #include "base/cursor.h"
 #include "base/macros.h"
+#include "client/symbols/debug_dirs.h"
 #include "client/symbols/debuginfod.h"
 #include "client/symbols/process_files.h"
 
@@ -119,12 +117,6 @@ static void consider(struct search *search, int fd, const char *path)
 	snprintf(search->best_path, sizeof(search->best_path), "%s", path);
 }
 
-// For paths under the directories that the user gave.
-static int open_given(const char *path)
-{
-	return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
 static PRINTF_LIKE(2) void try_in_roots(struct search *search, const char *format, ...)
 {
 	char path[PATH_MAX];
@@ -137,9 +129,10 @@ static PRINTF_LIKE(2) void try_in_roots(struct search *search, const char *forma
 			consider(search, process_file_open(search->roots[i], path), path);
 }
 
-static void index_file(struct debug_files *files, const char *path)
+static void index_file(void *context, const char *path)
 {
-	AUTO(elf_file_cleanup) struct elf_file *file = elf_file_open(open_given(path));
+	struct debug_files *files = context;
+	AUTO(elf_file_cleanup) struct elf_file *file = elf_file_open(debug_dirs_open(path));
 	if (!file)
 		return;
 	struct indexed_file entry = { .id = identity_of(file), .path = strdup(path) };
@@ -147,32 +140,17 @@ static void index_file(struct debug_files *files, const char *path)
 		free(entry.path);
 }
 
-static void index_directory(struct debug_files *files, const char *directory)
-{
-	char *const start[] = { (char *)directory, NULL };
-	FTS *walk = fts_open(start, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-	if (!walk)
-		return;
-	// Links to files count, as in a .build-id tree; a link to a directory could lead anywhere.
-	struct stat status;
-	for (FTSENT *entry; (entry = fts_read(walk));)
-		if (stat(entry->fts_path, &status) == 0 && S_ISREG(status.st_mode))
-			index_file(files, entry->fts_path);
-	fts_close(walk);
-}
-
 static void try_given_directories(struct search *search, const char *link_name)
 {
 	struct debug_files *files = search->files;
-	for (size_t i = 0; !files->indexed && i < files->options.debug_dir_count; i++)
-		index_directory(files, files->options.debug_dirs[i]);
-	files->indexed = true;
+	if (!TAKE(files->indexed, true))
+		debug_dirs_walk(&files->options, index_file, files);
 	for (size_t i = 0; i < files->index.count && !is_over(search); i++) {
 		const struct indexed_file *entry = &files->index.items[i];
 		const char *slash = strrchr(entry->path, '/');
 		if (link_name ? !strcmp(slash ? slash + 1 : entry->path, link_name)
 			      : build_id_equal(&entry->id, &search->id))
-			consider(search, open_given(entry->path), entry->path);
+			consider(search, debug_dirs_open(entry->path), entry->path);
 	}
 }
 

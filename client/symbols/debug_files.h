@@ -3,9 +3,7 @@
 #pragma once
 
 #include "base/elf_file.h"
-#include "client/symbols/symbols.h"
-
-struct debug_files;
+#include "client/symbols/elf_program.h"
 
 struct debug_request {
 	struct elf_file *program; // or NULL
@@ -19,9 +17,6 @@ struct debug_match {
 	struct elf_file *file; // has DWARF, or failing that, symbols; or NULL
 	struct elf_file *supplement; // what dwz took out of the file or the program; or NULL
 };
-
-struct debug_files *debug_files_create(const struct symbolizer_options *options); // Can be NULL.
-void debug_files_destroy(struct debug_files *files); // Accepts NULL.
 
 // A program that has DWARF of its own gets only a supplement.
 struct debug_match debug_files_find(struct debug_files *files, const struct debug_request *request);

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "base/elf_file.h"
+
 // The library is loaded on demand: with libcurl and its TLS libraries it would add more to the
 // start of every command than a short recording takes.
 #define LIBRARY "libdebuginfod.so.1"

@@ -1,8 +1,7 @@
 // Fetches debug files from the servers in $DEBUGINFOD_URLS, through elfutils' client and its cache.
 #pragma once
 
-#include "base/elf_file.h"
-
+struct build_id;
 struct debuginfod;
 
 // Returns NULL if the client library is not installed.

@@ -21,3 +21,14 @@ static inline const char *hex_parse(const char *text, const char *end, uint64_t 
 	*value_ret = value;
 	return text > first ? text : NULL;
 }
+
+// Reads pairs of digits, as in a build id. Returns how many bytes it stored.
+static inline size_t hex_parse_bytes(const char *digits, uint8_t *bytes, size_t room)
+{
+	size_t size = 0;
+	for (uint64_t byte;
+	     size < room && digits[0] && hex_parse(digits, digits + 2, &byte) == digits + 2;
+	     digits += 2)
+		bytes[size++] = (uint8_t)byte;
+	return size;
+}

@@ -1,20 +1,20 @@
 #include "client/symbols/symbols.h"
 
-#include <string.h>
-
-#include "client/symbols/elf_symbols.h"
+#include "base/cleanup.h"
+#include "client/symbols/elf_program.h"
+#include "client/symbols/macho_program.h"
 
 struct symbolizer {
 	struct debug_files *debug_files;
+	struct macho_finder macho_finder;
 	struct answer answer;
 };
 
+// It is one or the other.
 struct symbol_file {
 	struct symbolizer *symbolizer;
-	char *path;
-	struct elf_layout layout;
-	struct debug_request request; // holds the file open until the first lookup
-	struct elf_symbols *symbols;
+	struct macho_program *macho;
+	struct elf_program *elf;
 };
 
 struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
@@ -22,6 +22,8 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
 	AUTO_FREE struct symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
 	if (!symbolizer)
 		return NULL;
+	if (options)
+		symbolizer->macho_finder.options = *options;
 	symbolizer->debug_files = debug_files_create(options);
 	return symbolizer->debug_files ? TAKE_PTR(symbolizer) : NULL;
 }
@@ -31,6 +33,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	debug_files_destroy(symbolizer->debug_files);
+	macho_finder_deinit(&symbolizer->macho_finder);
 	answer_deinit(&symbolizer->answer);
 	free(symbolizer);
 }
@@ -43,66 +46,51 @@ struct answer *symbolizer_answer(struct symbolizer *symbolizer)
 struct symbol_file *symbol_file_open(struct symbolizer *symbolizer,
 				     const struct symbol_file_origin *origin)
 {
-	AUTO(elf_file_cleanup) struct elf_file *program = elf_file_open(origin->fd);
-	AUTO_FREE char *path = strdup(origin->path ? origin->path : "");
-	struct symbol_file *file = path ? calloc(1, sizeof(*file)) : NULL;
+	AUTO_CLOSE int fd = origin->fd;
+	AUTO_FREE struct symbol_file *file = calloc(1, sizeof(*file));
 	if (!file)
 		return NULL;
 	file->symbolizer = symbolizer;
-	file->path = TAKE_PTR(path);
-	file->request = (struct debug_request){
-		.build_id = build_id_from(origin->build_id, origin->build_id_size),
-		.path = file->path,
-		.pid = origin->pid,
-	};
-	// A file that was overwritten in place since it was mapped has another program's names.
-	if (program && (!file->request.build_id.size ||
-			build_id_equal(&program->build_id, &file->request.build_id))) {
-		file->layout = program->layout;
-		file->request.build_id = program->build_id;
-		file->request.program = TAKE_PTR(program);
-	}
-	return file;
+	file->macho = macho_program_open(&symbolizer->macho_finder, origin);
+	if (file->macho)
+		return TAKE_PTR(file);
+	fd = -1;
+	file->elf = elf_program_open(symbolizer->debug_files, origin);
+	return file->elf ? TAKE_PTR(file) : NULL;
 }
 
 void symbol_file_close(struct symbol_file *file)
 {
 	if (!file)
 		return;
-	elf_file_close(file->request.program);
-	elf_symbols_destroy(file->symbols);
-	free(file->path);
+	macho_program_close(file->macho);
+	elf_program_close(file->elf);
 	free(file);
 }
 
 uint64_t symbol_file_address(struct symbol_file *file, uint64_t offset)
 {
-	uint64_t address;
-	return elf_layout_address(&file->layout, offset, &address) ? address : offset;
-}
-
-static struct answer *begin_lookup(struct symbol_file *file, uint64_t file_address)
-{
-	if (!file->symbols) {
-		file->symbols = elf_symbols_create(file->symbolizer->debug_files, &file->request);
-		elf_file_close(TAKE_PTR(file->request.program));
-	}
-	answer_begin(&file->symbolizer->answer, file_address);
-	return &file->symbolizer->answer;
+	return file->elf ? elf_program_address(file->elf, offset) : offset;
 }
 
 const struct symbol *symbol_file_lookup(struct symbol_file *file, uint64_t file_address)
 {
-	struct answer *answer = begin_lookup(file, file_address);
-	if (file->symbols)
-		elf_symbols_lookup(file->symbols, file_address, answer);
+	struct answer *answer = &file->symbolizer->answer;
+	answer_begin(answer, file_address);
+	if (file->elf)
+		elf_program_lookup(file->elf, file_address, answer);
+	else
+		macho_program_lookup(file->macho, file_address, answer);
 	return answer_finish(answer);
 }
 
 const char *symbol_file_variable(struct symbol_file *file, uint64_t file_address)
 {
-	struct answer *answer = begin_lookup(file, file_address);
-	if (file->symbols)
-		elf_symbols_variable(file->symbols, file_address, answer);
+	struct answer *answer = &file->symbolizer->answer;
+	answer_begin(answer, file_address);
+	if (file->elf)
+		elf_program_variable(file->elf, file_address, answer);
+	else
+		macho_program_variable(file->macho, file_address, answer);
 	return answer_finish(answer)->frames[0].function;
 }

@@ -63,7 +63,7 @@ void symbol_file_close(struct symbol_file *file); // Accepts NULL.
 
 // Turns an offset in the file (address - mapping's start + mapping's file offset) into a file
 // address: the one that addr2line takes, and the one to store, since a debug file has no offsets.
-// Gives the offset itself when the file cannot be read.
+// Gives the offset itself when the file cannot be read, and for Mach-O.
 uint64_t symbol_file_address(struct symbol_file *file, uint64_t offset);
 
 // For a return address, pass it less 1. Never returns NULL.

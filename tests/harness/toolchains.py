@@ -21,7 +21,8 @@ def need_x86():
 def build_driver(source, folder, *libraries):
     """Links a program in tests/workloads/ with the modules of one folder of the project."""
     objects = [BUILD / "objects" / path.relative_to(ROOT).with_suffix(".o")
-               for path in sorted((ROOT / folder).glob("*.c"))]
+               for path in sorted((ROOT / folder).glob("*.c"))
+               if not path.stem.endswith("_darwin")]
     sanitizers = ["-fsanitize=address,undefined"] if BUILD.name == "sanitized" else []
     return build(source, f"-I{ROOT}/protocol", *objects, BUILD / "common.a", *sanitizers,
                  "-ldw", "-lelf", "-ldeflate", "-lzstd", *libraries)
