@@ -22,7 +22,14 @@ DAEMON_LIBS := $(LIBRARY_LIBS) -levent_core -lbpf -ldw -lelf -ldeflate -lz -lzst
 CLIENT_LIBS := $(LIBRARY_LIBS) -levent_extra -levent_core -lsqlite3 -lzstd -ljansson -ldw -lelf -liberty \
 	-ldeflate -llzma -lz -lncursesw -ltinfo -lm
 
-sources = $(sort $(shell find $(wildcard $(1)) /dev/null -name '*.c' ! -name '*.bpf.c' ! -name '*_darwin.c'))
+LEFT_OUT := %_darwin.c
+LIBRARY := $(BUILD)/lib/libprofilerd.so
+SYSTEM ?= $(if $(filter Darwin,$(shell uname)),darwin,linux)
+ifeq ($(SYSTEM),darwin)
+include mk/darwin.mk
+endif
+
+sources = $(sort $(filter-out %.bpf.c $(LEFT_OUT),$(shell find $(wildcard $(1)) /dev/null -name '*.c')))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(call sources,$(1)))
 
 COMMON_OBJECTS := $(call objects,base protocol)
@@ -34,14 +41,14 @@ OBJECTS := $(COMMON_OBJECTS) $(DAEMON_OBJECTS) $(CLIENT_OBJECTS)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/bin/profilerd $(BUILD)/bin/profctl $(BUILD)/lib/libprofilerd.so
+all: $(BUILD)/bin/profilerd $(BUILD)/bin/profctl $(LIBRARY)
 
 $(BUILD)/objects/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-BPF_ARCH := $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
-BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -O2 -g -Wall -I. \
+BPF_ARCH = $(if $(filter aarch64%,$(shell $(CC) -dumpmachine)),arm64,x86)
+BPF_FLAGS = -target bpf -mcpu=v3 -D__TARGET_ARCH_$(BPF_ARCH) -O2 -g -Wall -I. \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch) -ffile-prefix-map=$(CURDIR)=.
 GENERATED_HEADERS += $(BUILD)/generated/capture.skeleton.h
 
@@ -74,6 +81,10 @@ $(BUILD)/lib/libprofilerd.so: $(call objects,client/lib) $(BUILD)/common.a clien
 		-Wl,--version-script=$(filter %.map,$^) $(filter-out %.map,$^) $(LIBRARY_LIBS) -o $@.0
 	ln -sf libprofilerd.so.0 $@
 
+$(BUILD)/lib/libprofilerd.dylib: $(call objects,client/lib) $(BUILD)/common.a
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-install_name,$(LIBDIR)/libprofilerd.dylib $^ $(LIBRARY_LIBS) -o $@
+
 $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(filter %.a,$^) $(DAEMON_LIBS) $(CLIENT_LIBS) -lcmocka -o $@
@@ -81,6 +92,6 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(BUILD)/everything.a
 clean:
 	rm -rf $(BUILD)
 
-include mk/web.mk mk/deps.mk mk/test.mk mk/lint.mk mk/install.mk
+include mk/web.mk mk/deps.mk mk/test.mk mk/lint.mk mk/install.mk mk/macos.mk
 
--include $(shell find $(BUILD) -path $(BUILD)/vm -prune -o -type f -name '*.d' -print 2>/dev/null)
+-include $(shell find $(BUILD) \( -path $(BUILD)/vm -o -path $(BUILD)/macos \) -prune -o -type f -name '*.d' -print 2>/dev/null)

@@ -8,6 +8,8 @@
 
 extern const char platform_socket_path[];
 extern const char platform_opener[]; // the program that shows a file on the desktop
+extern const char platform_service_command[]; // what starts the installed daemon
+extern const gid_t platform_trusted_group; // It may write to the socket's directory. Or -1.
 
 // Who is at the other end of a Unix socket, as of its connect() or listen().
 struct peer {
@@ -25,7 +27,7 @@ bool platform_socket_has_unread(int socket);
 // Maps `size` zeroed bytes for writing. Returns a descriptor through which they can only be read.
 int platform_share_read_only(size_t size, void **memory_ret);
 
-// Returns a descriptor of an unchangeable copy.
+// Returns a descriptor of an unchangeable copy. Only Linux has it.
 int platform_sealed_copy(const char *name, const void *bytes, size_t size);
 
 uint64_t platform_peak_resident_bytes(void);

@@ -16,6 +16,8 @@
 #define SEALS (F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
 const char platform_socket_path[] = "/run/profilerd/profilerd.sock";
+const char platform_service_command[] = "sudo systemctl start profilerd.socket";
+const gid_t platform_trusted_group = (gid_t)-1;
 const char platform_opener[] = "xdg-open";
 
 int platform_peer(int socket, struct peer *peer_ret)

@@ -1,5 +1,6 @@
 #include "base/socket.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -55,6 +56,8 @@ ssize_t socket_receive(int socket, void *bytes, size_t size, int *passed_fd)
 	    space.header.cmsg_type == SCM_RIGHTS) {
 		fd_cleanup(passed_fd);
 		memcpy(passed_fd, CMSG_DATA(&space.header), sizeof(int));
+		if (!MSG_CMSG_CLOEXEC)
+			fcntl(*passed_fd, F_SETFD, FD_CLOEXEC);
 	}
 	return received;
 }

@@ -24,8 +24,8 @@ static int check_directory(struct sockaddr_un address, struct error *err)
 	struct stat status;
 	if (stat(directory, &status) < 0)
 		return error_errno(err, "cannot use the directory %s", directory);
-	if (status.st_uid != 0 ||
-	    (status.st_mode & (S_IWGRP | S_IWOTH) && !(status.st_mode & S_ISVTX)))
+	mode_t others = S_IWOTH | (status.st_gid == platform_trusted_group ? 0 : S_IWGRP);
+	if (status.st_uid != 0 || (status.st_mode & others && !(status.st_mode & S_ISVTX)))
 		return error_set(
 			err, -EPERM,
 			"others than root can write to %s, and could replace the socket\n"

@@ -6,6 +6,7 @@ LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+LAUNCHDDIR ?= /Library/LaunchDaemons
 
 MAN_PAGES := $(addprefix $(BUILD)/man/,profctl.1 libprofilerd.3 profilerd.conf.5 \
 	profilerd-protocol.7 profilerd.8)
@@ -46,21 +47,30 @@ $(BUILD)/generated/protocol.scd: docs/protocol.md tools/describe_markdown.awk
 define installed_files
 $(call $(1),program,$(BUILD)/bin/profctl,$(BINDIR)/profctl)
 $(call $(1),program,$(BUILD)/bin/profilerd,$(SBINDIR)/profilerd)
-$(call $(1),data,$(BUILD)/lib/libprofilerd.so.0,$(LIBDIR)/libprofilerd.so.$(VERSION))
-$(call $(1),link,libprofilerd.so.$(VERSION),$(LIBDIR)/libprofilerd.so.0)
-$(call $(1),link,libprofilerd.so.0,$(LIBDIR)/libprofilerd.so)
+$(call $(SYSTEM)_files,$(1))
 $(call $(1),template,client/lib/profilerd.pc.in,$(LIBDIR)/pkgconfig/profilerd.pc)
 $(foreach file,client/lib/profilerd.h $(wildcard protocol/profilerd_*.h),
 $(call $(1),data,$(file),$(INCLUDEDIR)/$(notdir $(file))))
-$(foreach file,$(wildcard systemd/*.socket systemd/*.service.in),
-$(call $(1),template,$(file),$(UNITDIR)/$(notdir $(file:.in=))))
-$(call $(1),data,systemd/sysusers.conf,$(PREFIX)/lib/sysusers.d/profilerd.conf)
 $(foreach file,$(MAN_PAGES),
 $(call $(1),data,$(file),$(DATADIR)/man/man$(subst .,,$(suffix $(file)))/$(notdir $(file))))
 $(call $(1),data,completion/profctl.bash,$(DATADIR)/bash-completion/completions/profctl)
 $(call $(1),data,completion/profctl.zsh,$(or $(ZSHDIR),$(DATADIR)/zsh/site-functions)/_profctl)
 $(foreach file,daemon/profilerd.conf $(wildcard docs/*.md),
 $(call $(1),data,$(file),$(DATADIR)/doc/profilerd/$(notdir $(file))))
+endef
+
+define linux_files
+$(call $(1),data,$(BUILD)/lib/libprofilerd.so.0,$(LIBDIR)/libprofilerd.so.$(VERSION))
+$(call $(1),link,libprofilerd.so.$(VERSION),$(LIBDIR)/libprofilerd.so.0)
+$(call $(1),link,libprofilerd.so.0,$(LIBDIR)/libprofilerd.so)
+$(foreach file,$(wildcard systemd/*.socket systemd/*.service.in),
+$(call $(1),template,$(file),$(UNITDIR)/$(notdir $(file:.in=))))
+$(call $(1),data,systemd/sysusers.conf,$(PREFIX)/lib/sysusers.d/profilerd.conf)
+endef
+
+define darwin_files
+$(call $(1),data,$(LIBRARY),$(LIBDIR)/libprofilerd.dylib)
+$(call $(1),template,launchd/profilerd.plist.in,$(LAUNCHDDIR)/profilerd.plist)
 endef
 
 put_program = install -m 755 $(1) $(2)
@@ -79,7 +89,7 @@ check_prefix = $(if $(filter-out /%,$(PREFIX))$(word 2,$(PREFIX)), \
 install: all man
 	$(check_prefix)
 	$(call installed_files,put)
-	@[ -n '$(DESTDIR)' ] || [ '$(PREFIX)' != /usr/local ] || ldconfig
+	@[ -n '$(DESTDIR)' ] || [ '$(PREFIX)' != /usr/local ] || [ $(SYSTEM) != linux ] || ldconfig
 
 uninstall:
 	$(check_prefix)

@@ -12,9 +12,11 @@ void ring_init(struct ring *ring, void *area, size_t area_size)
 
 static void publish(const struct ring *ring)
 {
+	// The header is packed, but begins a page.
+	uint64_t *start = __builtin_assume_aligned(ring->header, sizeof(*start)), *size = start + 1;
 	// Release pairs with a reader's acquire of size: the events that it covers are whole.
-	__atomic_store_n(&ring->header->start, ring->start, __ATOMIC_RELAXED);
-	__atomic_store_n(&ring->header->size, ring->size, __ATOMIC_RELEASE);
+	__atomic_store_n(start, ring->start, __ATOMIC_RELAXED);
+	__atomic_store_n(size, ring->size, __ATOMIC_RELEASE);
 }
 
 // Copies the leading events that fit into `room` bytes at `offset`.

@@ -32,8 +32,8 @@ static int explain_connect_failure(int code, const char *path, struct error *err
 		return error_set(err, -ECONNREFUSED,
 				 "no profilerd listens on %s\n"
 				 "  run profctl as root, which starts one, or start the service:\n"
-				 "  sudo systemctl start profilerd.socket",
-				 path);
+				 "  %s",
+				 path, platform_service_command);
 	if (code == -EACCES)
 		return error_set(err, code, "permission to connect to %s is denied\n  run as root",
 				 path);

@@ -12,7 +12,8 @@ typedef ARRAY(uint64_t) key_list;
 static bool take_key(void *context, const char *word)
 {
 	char *end;
-	must(ARRAY_PUSH((key_list *)context, strtoull(word, &end, 16)));
+	uint64_t key = strtoull(word, &end, 16);
+	must(ARRAY_PUSH((key_list *)context, key));
 	return !*end;
 }
 

@@ -40,6 +40,10 @@ When one dies, the other ends.
 *--on-demand*
 	Detach, serve root only, and exit when idle. This is how *profctl* starts it.
 
+*--replay* _FILE_
+	Serve a raw kdebug file from macOS, once, to the socket that is standard
+	input. It needs no root. This is how *profctl import* reads such a file.
+
 *--help*, *--version*
 	Print a summary of the options, or the version.
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("PROFILERD_BUILD", "build")
 SANITIZED_BUILD = BUILD / "sanitized"
-CPUS = sorted(os.sched_getaffinity(0))
+CPUS = sorted(os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count()))
 NOBODY = 65534
 
 # Only a test that is failing waits this long.
