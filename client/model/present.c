@@ -52,7 +52,8 @@ void present_follow(struct present *present, const struct model *model, const st
 		return;
 	}
 	struct present_thread *threads = present->threads.items;
-	for (const struct event *event = events; event < events + count; event++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct event *event = &events[i];
 		struct present_thread *thread = &threads[event->thread];
 		if (LIKELY(event->kind == EVENT_SWITCH)) {
 			enter_state(&threads[event->switched.previous], event, event->state,

@@ -23,14 +23,13 @@ static int add_chunk(struct recording *recording, sqlite3_stmt *row)
 	};
 	const void *tids = sqlite3_column_blob(row, 5);
 	size_t place = recording->chunks.count;
-	const struct chunk *before = place ? &recording->chunks.items[place - 1] : NULL;
+	struct chunk before = place ? recording->chunks.items[place - 1]
+				    : (struct chunk){ .end_time = -TIME_LIMIT };
 	bool begins_segment = chunk.segment == chunk.id;
 	if (!tids || sqlite3_column_bytes(row, 5) != sizeof(chunk.tids) || chunk.id < 1 ||
-	    chunk.id > CHUNK_ID_MAX ||
-	    chunk.start_time < (before ? before->end_time : -TIME_LIMIT) ||
+	    chunk.id > CHUNK_ID_MAX || chunk.start_time < before.end_time ||
 	    chunk.end_time < chunk.start_time || chunk.end_time > TIME_LIMIT ||
-	    (before && chunk.id != before->id + 1) ||
-	    (!begins_segment && !recording->segments.count))
+	    (place && chunk.id != before.id + 1) || (!begins_segment && !recording->segments.count))
 		return -EBADMSG;
 	memcpy(&chunk.tids, tids, sizeof(chunk.tids));
 
