@@ -1,13 +1,15 @@
 """Runs `profctl web`, asks its API, and drives its page in headless Chromium."""
 
+import contextlib
 import http.client
 import json
 import os
 import signal
-import time
 import urllib.parse
 
-from harness.machine import PATIENCE_S, need_tool
+import pytest
+
+from harness.machine import PATIENCE_S, need_tool, wait_until
 from harness.wire import Event
 
 
@@ -49,29 +51,29 @@ class Dashboard:
                         yield line.split()[1].decode(), data
         return read()
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """It does not run inside this block, so its ring fills."""
+        os.kill(self.process.pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(self.process.pid, signal.SIGCONT)
+
     def close(self, status=0):
         if self.process.popen.returncode is None:
             os.kill(self.process.pid, signal.SIGINT)
             self.process.finish(status)
 
 
-def wait_until(condition, what="the condition"):
-    """Returns the first true result of condition()."""
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
-        time.sleep(0.02)
-    return result
-
-
 class Browser:
     """One headless Chromium. `driver` is Selenium's."""
 
     def __init__(self, size=(1440, 900)):
-        from selenium import webdriver
-        from selenium.webdriver.chrome.service import Service
+        chromium = need_tool("chromium")
+        webdriver = pytest.importorskip("selenium.webdriver")
         options = webdriver.ChromeOptions()
-        options.binary_location = str(need_tool("chromium"))
+        options.binary_location = str(chromium)
         for flag in ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
                      "--disable-background-networking", "--disable-component-update",
                      "--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server",
@@ -80,8 +82,8 @@ class Browser:
             options.add_argument(flag)
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         options.ignore_local_proxy_environment_variables()
-        self.driver = webdriver.Chrome(service=Service(str(need_tool("chromedriver"))),
-                                       options=options)
+        service = webdriver.chrome.service.Service(str(need_tool("chromedriver")))
+        self.driver = webdriver.Chrome(service=service, options=options)
         self.resize(*size)
 
     def resize(self, width, height):

@@ -69,7 +69,7 @@ static bool take_sums(struct index_visitor *visitor, const struct slice *slice)
 	ARRAY_FOREACH(&slice->cells, cell) {
 		enum heat_kind kind = kind_of(counter, cell->habit);
 		for (size_t i = 0; kind != HEAT_KIND_COUNT && i < cell->entry_count; i++)
-			column->counts[kind][packed_bucket(entries[i]) >> HEAT_ROW_SHIFT] +=
+			column->counts[kind][heat_row_of(packed_bucket(entries[i]))] +=
 				packed_count(entries[i]);
 		entries += cell->entry_count;
 	}
@@ -79,7 +79,7 @@ static bool take_sums(struct index_visitor *visitor, const struct slice *slice)
 static inline void count_one(struct counter *counter, enum heat_kind kind, int64_t start,
 			     int64_t end)
 {
-	column_with(counter, end)->counts[kind][histogram_bucket(end - start) >> HEAT_ROW_SHIFT]++;
+	column_with(counter, end)->counts[kind][heat_row_of(histogram_bucket(end - start))]++;
 }
 
 static void take_pieces(struct index_visitor *visitor, const struct piece *pieces, size_t count)

@@ -3,7 +3,8 @@
 
 #include "client/analysis/index/time_index.h"
 
-// Two rows share each power of two.
+// Two rows share each power of two. One takes all below 256 ns, which clocks barely tell apart.
+#define HEAT_FLOOR_NS 255
 #define HEAT_ROW_SHIFT (HISTOGRAM_PRECISION_BITS - 1)
 #define HEAT_ROWS (HISTOGRAM_BUCKETS >> HEAT_ROW_SHIFT)
 
@@ -26,7 +27,12 @@ typedef ARRAY(struct heat_column) heat_map;
 int heat_map_fill(heat_map *map, size_t column_count, struct time_index *index,
 		  const struct index_query *query, struct error *err);
 
+static inline size_t heat_row_of(unsigned bucket)
+{
+	return MAX(bucket, histogram_bucket(HEAT_FLOOR_NS)) >> HEAT_ROW_SHIFT;
+}
+
 static inline int64_t heat_row_start(size_t row)
 {
-	return histogram_bucket_start((unsigned)row << HEAT_ROW_SHIFT);
+	return row > heat_row_of(0) ? histogram_bucket_start((unsigned)row << HEAT_ROW_SHIFT) : 0;
 }

@@ -1,6 +1,8 @@
 // Asks the server, or in an exported page looks up the answers that it holds.
 import { embeddedAnswer, isExported } from "./exported.js";
 
+const NO_ANSWER = "profctl web does not answer.";
+
 let unanswered = 0;
 
 /** @param {number} change */
@@ -24,7 +26,7 @@ export async function ask(name, query = {}, signal = undefined) {
 	if (isExported)
 		return embeddedAnswer(name, query);
 	const response = await fetch(addressOf(name, query), { signal }).catch(() => {
-		throw new Error("profctl web does not answer.");
+		throw new Error(NO_ANSWER);
 	});
 	const isJson = response.headers.get("Content-Type") === "application/json";
 	const answer = isJson ? await response.json() : { error: await response.text() };
@@ -82,7 +84,9 @@ export class Loader {
 				this.answered = query;
 				this.failure = "";
 			} catch (error) {
-				this.failure = /** @type {Error} */ (error).message;
+				// Without a server the last picture stays, under a banner that says so.
+				const { message } = /** @type {Error} */ (error);
+				this.failure = message === NO_ANSWER && this.answer ? "" : message;
 			}
 			if (this.asking.signal.aborted)
 				asked = "";

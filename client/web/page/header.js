@@ -67,7 +67,7 @@ function showScope() {
 export function updateHeader() {
 	const { info } = recording, [start, end] = wholeSpan();
 	const name = printable(info.command.replace(/^\S*\//, "") || info.scope || info.title);
-	const began = (info.origin_wall_time || "").slice(0, 19).replace("T", " ");
+	const began = (info.host && info.origin_wall_time || "").slice(0, 19).replace("T", " ");
 	const facts = [info.title !== "live" && info.title !== name && info.title, duration(end - start), began, info.host,
 		info.online_cpus && counted(info.online_cpus, "CPU"), !lossText() && "no events lost"];
 	document.title = `${name} – profilerd`;

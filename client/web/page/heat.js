@@ -46,7 +46,7 @@ function layOut(answer, map, canvas) {
  * @param {CanvasRenderingContext2D} pen @param {number[]} bounds @param {ReturnType<layOut>} layout
  */
 function drawLengths(pen, bounds, { bottom, rowHeight, scale }) {
-	const low = Math.max(bounds[0], 1), high = bounds[bounds.length - 1];
+	const low = bounds[0] || bounds[1], high = bounds[bounds.length - 1];
 	const decades = Array.from({ length: 15 }, (_, power) => 10 ** power).filter(ns => ns >= low && ns <= high);
 	let latest = Infinity;
 	pen.textAlign = "right";
@@ -68,8 +68,8 @@ function drawMap(answer, { key, canvas, color }) {
 	const layout = layOut(answer, answer[key], canvas), { edges, bottom, rowHeight, scale } = layout;
 	const usualWidth = (scale.until - scale.since) / counts.length;
 	const rates = counts.map((column, i) => column.map(number => number * usualWidth / Math.max(edges[i + 1] - edges[i], 1)));
-	const hottest = Math.log(1 + Math.max(...rates.map(column => Math.max(...column)), 4));
-	const pale = mix(colors[color], colors.page, 0.55), deep = mix(colors[color], theme.dark ? "#ffffff" : "#000000", 0.6);
+	const hottest = Math.log(1 + Math.max(...rates.map(column => Math.max(...column)), 12));
+	const pale = mix(colors[color], colors.page, 0.72), deep = mix(colors[color], theme.dark ? "#ffffff" : "#000000", 0.6);
 	pen.translate(LEFT, 0);
 	drawGrid(pen, scale, bottom);
 	drawLengths(pen, bounds_ns, layout);

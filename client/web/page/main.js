@@ -103,7 +103,7 @@ async function start() {
 		state.base = "file";
 	fill(byId("tabs"), ...TABS.map(({ tab }) => tab));
 	// Imported totals have no times.
-	byId("timeline").hidden = byId("splitter").hidden = !recording.info.has_scheduling && !recording.info.origin_wall_time;
+	byId("timeline").hidden = byId("splitter").hidden = !recording.info.has_scheduling && !recording.info.host;
 	startTimeline();
 	startSplitter();
 	onChange(update);
