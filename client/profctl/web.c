@@ -131,6 +131,7 @@ static int show_file(struct dashboard *dashboard, struct error *err)
 		return result;
 	source->recording = dashboard->recording;
 	source->follows = !source_model(source)->info.finished && !invocation->until;
+	loopback_hold_signals(true);
 	return source_init(source, err) ?: listen_and_announce(dashboard, err) ?: server_run(dashboard->server, source, err);
 }
 

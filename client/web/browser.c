@@ -11,6 +11,7 @@
 #include "base/platform.h"
 #include "client/store/output_file.h"
 #include "client/text/parse.h"
+#include "client/web/loopback.h"
 
 static const struct passwd *sudo_user(void)
 {
@@ -69,6 +70,7 @@ static _Noreturn void run_detached(const char *program, const char *page, const 
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(nothing, fd);
 	signal(SIGPIPE, SIG_DFL);
+	loopback_hold_signals(false);
 	if (pid == 0 && setsid() >= 0 && (!user || become(user)))
 		execlp(program, program, page, (char *)NULL);
 	int code = errno;

@@ -202,15 +202,26 @@ static void take_signal(evutil_socket_t signal_number, short what, void *base)
 	event_base_loopbreak(base);
 }
 
+static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
+
+void loopback_hold_signals(bool held)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaddset(&set, signals[i]);
+	pthread_sigmask(held ? SIG_BLOCK : SIG_UNBLOCK, &set, NULL);
+}
+
 int loopback_run(struct event_base *base, struct error *err)
 {
-	static const int signals[] = { SIGINT, SIGTERM, SIGHUP };
 	struct event *events[ARRAY_SIZE(signals)];
 	bool failed = false;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		events[i] = evsignal_new(base, signals[i], take_signal, base);
 		failed |= !events[i] || evsignal_add(events[i], NULL) < 0;
 	}
+	loopback_hold_signals(false);
 	failed = failed || event_base_dispatch(base) < 0;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		if (events[i])

@@ -7,6 +7,7 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <stdbool.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
@@ -37,6 +38,9 @@ const char *loopback_url(const struct loopback *loopback); // "http://127.0.0.1:
 
 // Runs the loop until SIGINT, SIGTERM or SIGHUP comes, or the loop is broken.
 int loopback_run(struct event_base *base, struct error *err);
+
+// Holds those signals until the loop runs, for whoever sends one as soon as the URL is printed.
+void loopback_hold_signals(bool held);
 
 // Sends what the request's output buffer holds.
 void loopback_reply(struct evhttp_request *request, int status, const char *content_type);

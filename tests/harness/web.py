@@ -5,12 +5,20 @@ import http.client
 import json
 import os
 import signal
+import time
 import urllib.parse
 
 import pytest
 
 from harness.machine import PATIENCE_S, need_tool, wait_until
 from harness.wire import Event
+
+
+def run_to_next_wait(activity):
+    """Lets an `activity` do what lies between its first two waits."""
+    activity.read_line()
+    activity.send_line()
+    activity.read_line()
 
 
 class Dashboard:
@@ -42,10 +50,12 @@ class Dashboard:
     def events(self):
         """Connects at once, and returns an iterator of (name, data)."""
         response = self.request("api/events")
+        deadline = time.monotonic() + PATIENCE_S
 
         def read():
             with response:
                 for line in response:
+                    assert time.monotonic() < deadline, "the awaited event did not come"
                     if line.startswith(b"event: "):
                         data = json.loads(next(response)[len("data: "):], object_hook=Event)
                         yield line.split()[1].decode(), data

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from harness.machine import need_tool, wait_until
-from harness.web import Dashboard
+from harness.web import Dashboard, run_to_next_wait
 from harness.workloads import build
 
 ODD_NAME = 'a"b\\c\n<i>'
@@ -222,13 +222,12 @@ def test_a_command_is_shown_after_its_end_and_its_recording_is_kept(profctl, clo
 
 
 def test_a_running_recording_is_followed_to_its_end(profctl, spawn, closing):
-    process = spawn(build("activity"), "wait", "spin", 100, "mark", "wait")
+    process = spawn(build("activity"), "wait", "spin", 100, "wait")
     profctl.run("start", "--name", "followed", "-o", "followed.db", "--pid", process.pid)
     try:
         web = closing(Dashboard(profctl, "followed"))
         assert web.api("info").state == "live"
-        process.send_line()
-        process.read_line()
+        run_to_next_wait(process)
     finally:
         profctl.run("stop", "followed")
     wait_until(lambda: web.api("info").state == "complete")
@@ -238,12 +237,11 @@ def test_a_running_recording_is_followed_to_its_end(profctl, spawn, closing):
 
 
 def test_losses_reach_the_stream_and_the_metrics(profctl, spawn, closing):
-    process = spawn(build("activity"), "wait", "ping_pong", 5000, "mark", "wait")
+    process = spawn(build("activity"), "wait", "ping_pong", 60000, "wait")
     web = closing(Dashboard(profctl, "--pid", process.pid, "--buffer-size", "64K"))
     events = web.events()
     with web.frozen():
-        process.send_line()
-        process.read_line()
+        run_to_next_wait(process)
     assert next(data for name, data in events if name == "loss")["count"] > 0
     wait_until(lambda: checked_metrics(web)["lost_events_total"] == web.api("info").lost > 0)
 

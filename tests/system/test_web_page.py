@@ -8,7 +8,7 @@ import pytest
 from harness.daemon import Daemon
 from harness.machine import wait_until
 from harness.profctl import Profctl
-from harness.web import Browser, Dashboard
+from harness.web import Browser, Dashboard, run_to_next_wait
 from harness.workloads import build
 
 CONTROL = 2  # as a modifier of a mouse event
@@ -233,12 +233,11 @@ def test_live_it_follows_and_says_when_the_daemon_or_the_server_has_gone(page, s
 
 
 def test_losses_are_shown(page, module_profctl, spawn, closing):
-    process = spawn(build("activity"), "wait", "ping_pong", 5000, "mark", "wait")
+    process = spawn(build("activity"), "wait", "ping_pong", 60000, "wait")
     web = closing(Dashboard(module_profctl, "--pid", process.pid, "--buffer-size", "64K"))
     page.open(web.url)
     with web.frozen():
-        process.send_line()
-        process.read_line()
+        run_to_next_wait(process)
     page.wait_for("#loss", "events lost")
     wait_until(lambda: pixels_of(page, "#totals", "bad"), "a mark on the timeline")
 
