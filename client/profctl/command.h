@@ -24,6 +24,8 @@
 	X(export) \
 	X(import) \
 	X(symbolize) \
+	X(push) \
+	X(fleet) \
 	X(tail) \
 	X(status) \
 	X(doctor) \
