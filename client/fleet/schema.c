@@ -5,7 +5,8 @@
 #include "base/cleanup.h"
 #include "client/fleet/sql_text.h"
 
-#define NO_ZOOKEEPER 139
+#define LOGICAL_ERROR 49
+#define NOT_CONFIGURED 139
 #define LOCAL "_local"
 
 // A row that is sent again replaces itself. Readers ask for FINAL, so they never see it twice.
@@ -74,7 +75,9 @@ static int change(struct clickhouse *server, struct schema *schema, text_buffer 
 	if (*schema->cluster && !schema->changed_one_server) {
 		sql_add(head, " ON CLUSTER `%s` %s", schema->cluster, tail);
 		result = clickhouse_run(server, head->items, err);
-		schema->changed_one_server = server->exception == NO_ZOOKEEPER;
+		schema->changed_one_server = server->exception == NOT_CONFIGURED ||
+					     (server->exception == LOGICAL_ERROR &&
+					      strstr(err->message, "DDL background thread"));
 	}
 	if (!*schema->cluster || schema->changed_one_server) {
 		head->count = head_length;

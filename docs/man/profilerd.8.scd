@@ -63,6 +63,10 @@ When one dies, the other ends.
 *profilerd.service*
 	The daemon. It is restarted if it fails, or stops answering its watchdog.
 
+*profilerd-push.service*
+	An optional *profctl push* of the whole machine. It reads *URL*, *OPTIONS*,
+	*CLICKHOUSE_USER* and *CLICKHOUSE_PASSWORD* from _/etc/profilerd-push.env_.
+
 *profilerd-recorder.service*
 	An optional flight recorder of the whole machine. It is called *always*, and
 	keeps 24 hours within 4 GiB in _/var/lib/profilerd/always.db_.

@@ -44,9 +44,12 @@ class Service:
         def listens():
             assert self.process.poll() is None, (self.directory / "log").read_text()
             with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+                return probe.connect_ex(("127.0.0.1", self.port)) == 0 and self.is_ready(probe)
         wait_until(listens, "a server to listen")
         return self
+
+    def is_ready(self, probe):
+        return True
 
     def close(self):
         if self.process:
@@ -65,6 +68,13 @@ class ZooKeeper(Service):
             "admin.enableServer=false\ntickTime=2000\nforceSync=no\npreAllocSize=1024\n")
         self.command = [need_tool("java"), "-XX:TieredStopAtLevel=1", "-cp", ZOOKEEPER_JAR,
                         "org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg"]
+
+    def is_ready(self, probe):
+        """It listens a while before it serves, which ClickHouse 18.16 does not survive."""
+        with contextlib.suppress(OSError):
+            probe.settimeout(1)
+            probe.sendall(b"srvr")
+            return b"Mode:" in probe.makefile("rb").read()
 
 
 class Server(Service):
@@ -112,7 +122,8 @@ class Cluster:
     def __init__(self, directory, with_zookeeper=False):
         self.servers = [Server(directory / f"shard{number}") for number in range(2)]
         self.keepers = [ZooKeeper(directory / "zookeeper")] if with_zookeeper else []
-        shards = "".join(f"<shard><replica><host>127.0.0.1</host><port>{server.tcp_port}</port>"
+        shards = "".join("<shard><internal_replication>true</internal_replication><replica>"
+                         f"<host>127.0.0.1</host><port>{server.tcp_port}</port>"
                          "</replica></shard>" for server in self.servers)
         for number, server in enumerate(self.servers):
             server.settings = f"<remote_servers><pair>{shards}</pair></remote_servers>" + "".join(

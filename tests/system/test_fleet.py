@@ -219,7 +219,7 @@ def test_a_full_spool_drops_the_oldest_batches_and_counts_them(fleet, tmp_path):
     assert fleet.json().total.dropped_batches == dropped
 
 
-def test_a_wrong_password_keeps_the_data_and_a_right_one_is_never_shown(fleet, recordings, tmp_path):
+def test_a_wrong_password_keeps_the_data_and_none_is_shown(fleet, recordings, tmp_path):
     spool = tmp_path / "spool"
     wrong = {"CLICKHOUSE_USER": "guarded", "CLICKHOUSE_PASSWORD": "mistaken"}
     for arguments in [recordings[0]], [*live(spool), "--", "env"]:
@@ -229,7 +229,8 @@ def test_a_wrong_password_keeps_the_data_and_a_right_one_is_never_shown(fleet, r
     assert list(spool.iterdir())
 
     (tmp_path / "password").write_bytes(f"\ufeff\r\n {PASSWORD} \r\n".encode())
-    fleet.push(*live(spool), "--user", "guarded", "--password-file", tmp_path / "password", "--", "true")
+    fleet.push(*live(spool), "--user", "guarded", "--password-file", tmp_path / "password",
+               "--", "true")
     assert fleet.value("SELECT count() FROM DB.profiles WHERE command = 'env'") >= 1
     for url in "http://guarded:secret@127.0.0.1:1", "http://127.0.0.1:1/?password=secret":
         assert "secret" not in fleet.push(recordings[0], url=url, status=2).stderr
@@ -249,9 +250,9 @@ def test_a_wrong_url_or_schema_version_is_named(fleet, recordings):
 
 def test_https_is_verified(fleet, recordings, closing, tmp_path):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
-    output_of(need_tool("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
-              "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate,
-              stderr=subprocess.DEVNULL)
+    output_of(need_tool("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes",
+              "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key,
+              "-out", certificate, stderr=subprocess.DEVNULL)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     relay = closing(Relay(fleet.server, context=context))
@@ -310,7 +311,8 @@ def test_ranges_select_compare_and_expire(fleet):
     assert fleet.stacks("--until", noon)["app", "main", "parse"] == 900
     assert fleet.stacks("--since", "-1h")["app", "main", "parse"] == 100
     diff = fleet.json("--since", noon, "--base-until", noon)
-    assert {row.function: row.verdict for row in diff.functions} == {"draw": "more", "parse": "less"}
+    assert {row.function: row.verdict for row in diff.functions} == {
+        "draw": "more", "parse": "less"}
     assert "2020-01-01" in fleet.run("--until", "2019-01-01T00:00:00Z", status=1).stderr
 
     assert "Dropped 1 day " in fleet.run("--expire", "30d").stdout
@@ -348,15 +350,18 @@ def test_the_sql_in_the_manual_runs(fleet, recordings):
         assert fleet.server.query(statement.replace("profilerd.", f"{fleet.database}.")), statement
 
 
-def test_totals_are_exact_after_one_of_two_shards_was_down(module_profctl, recordings, closing, tmp_path):
+def test_totals_are_exact_after_a_shard_was_down(module_profctl, recordings, closing, tmp_path):
     cluster = closing(Cluster(tmp_path)).start()
     fleet = Fleet(module_profctl, cluster.servers[0])
     hosts = [f"host{number}" for number in range(6)]
-    assert "only this server" in fleet.push(recordings[0], "--cluster", "pair", "--host", hosts[0], status=None).stderr
-    fleet.push(recordings[0], "--cluster", "pair", "--host", hosts[0], url=cluster.servers[1].url)
+    for server in cluster.servers:
+        assert "only this server" in fleet.push(
+            recordings[0], "--cluster", "pair", "--host", hosts[0], "--patience", "1ms",
+            url=server.url, status=None).stderr
 
     cluster.servers[1].close()
-    pushers = [fleet.profctl.spawn(*fleet.words("push"), recordings[1], "--host", host) for host in hosts]
+    pushers = [fleet.profctl.spawn(*fleet.words("push"), recordings[1], "--host", host)
+               for host in hosts]
     for pusher in pushers:
         assert "trying again" in pusher.popen.stderr.readline().decode()
     cluster.servers[1].start()
