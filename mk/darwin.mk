@@ -12,8 +12,7 @@ PROJECT_LDFLAGS := -Wl,-dead_strip $(prefixes:%=-L%/lib)
 MSGPACK := $(if $(wildcard $(LIBRARY_PREFIX)/lib/libmsgpack-c.*),-lmsgpack-c,-lmsgpackc)
 LIBRARY_LIBS := $(MSGPACK)
 DAEMON_LIBS := $(MSGPACK) -levent_core -linih
-CLIENT_LIBS := $(MSGPACK) $(filter-out -lmsgpackc -ldw -lelf -liberty -llzma -lz -ltinfo,$(CLIENT_LIBS)) \
-	$(if $(wildcard $(LIBRARY_PREFIX)/lib/libtinfow.*),-ltinfow)
+CLIENT_LIBS := $(MSGPACK) $(filter-out -lmsgpackc -ldw -lelf -liberty -llzma -lz -ltinfo,$(CLIENT_LIBS))
 
 # All that reads ELF is left out with the Linux back end.
 LEFT_OUT := %_linux.c kernel-bridge/linux/% $(addprefix base/,elf_% go_% cfi_%) \

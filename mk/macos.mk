@@ -28,7 +28,7 @@ macos: $(MACOS_ARCHS:%=macos-%)
 
 macos-%: $(MACOS)/cache/%/done
 	+@$(call for_macos,$*,$(MACOS)/$*,$(<D)) LDFLAGS='-Wl,-rpath,@executable_path/../lib' all
-	@cp -a $(<D)/lib/*.dylib $(MACOS)/$*/lib/
+	@cp -a $(foreach name,sqlite3 zstd deflate,$(<D)/lib/lib$(name).*dylib) $(MACOS)/$*/lib/
 	@echo 'built $(MACOS)/$*/bin'
 
 # Debian's headers of the portable libraries stand in for their macOS builds.

@@ -54,8 +54,9 @@ struct symbol_file *symbol_file_open(struct symbolizer *symbolizer,
 	file->macho = macho_program_open(&symbolizer->macho_finder, origin);
 	if (file->macho)
 		return TAKE_PTR(file);
-	fd = -1;
-	file->elf = elf_program_open(symbolizer->debug_files, origin);
+	struct symbol_file_origin moved = *origin;
+	moved.fd = TAKE_FD(fd);
+	file->elf = elf_program_open(symbolizer->debug_files, &moved);
 	return file->elf ? TAKE_PTR(file) : NULL;
 }
 

@@ -48,7 +48,7 @@ static size_t read_arguments(struct kd_survey *survey, int32_t pid, char *out)
 	     i++) {
 		if (i)
 			out[length++] = ' ';
-		size_t taken = MIN(strlen(word), KD_ARGS_SIZE - 1 - length);
+		size_t taken = strnlen(word, KD_ARGS_SIZE - 1 - length);
 		memcpy(out + length, word, taken);
 		length += taken;
 	}

@@ -29,7 +29,8 @@ def mac(tmp_path, program):
     mac.set_process(0, "kernel_task", [(IDLE, RUNNING, 2, ""), (103, WAITING, 0, "VM_pageout")], 0)
     mac.set_process(50, "sh", [(SHELL, RUNNING, 0, ""), (WORKER, WAITING, 0, "worker")],
                     args=["", "-c", "true"],
-                    regions=[(TEXT, 0x8000, program, True), (TEXT + 0x8000, 0x4000, program, False)])
+                    regions=[(TEXT, 0x8000, program, True),
+                             (TEXT + 0x8000, 0x4000, program, False)])
     mac.set_process(60, "other", [(OTHER, WAITING, 0, "")])
     return mac
 
@@ -236,5 +237,5 @@ def test_profctl_records_more_than_one_read_holds(mac, daemon, tmp_path, closing
     profctl.run("stop")
     recording = profctl.open("mac.db")
     assert recording.stacks() == {("sh", "sh+0x20", "sh+0x10"): 2000}
-    assert recording.value(f"SELECT count(*) FROM waits WHERE kind = 'futex' AND waker_tid = {SHELL}"
-                           " AND stack LIKE '%sh+0x40;sh+0x30'") == 2000
+    assert recording.value(f"SELECT count(*) FROM waits WHERE waker_tid = {SHELL}"
+                           " AND kind = 'futex' AND stack LIKE '%sh+0x40;sh+0x30'") == 2000

@@ -126,7 +126,7 @@ def test_a_stripped_function_keeps_its_start_and_gets_its_name_back(thin, tmp_pa
 
 
 def cache_file(uuid, mappings, header_size, tables=b"", libraries=0, subcaches=0):
-    """`mappings` are (address, bytes). The tables come at 0x400, and the mappings from 0x4000 on."""
+    """`mappings` are (address, bytes). The tables come at 0x400, the mappings from 0x4000 on."""
     data = bytearray(0x4000)
     struct.pack_into("<16sII", data, 0, b"dyld_v1  arm64e", header_size, len(mappings))
     struct.pack_into("<16s", data, 0x58, uuid)
