@@ -59,9 +59,9 @@ static void dashboard_deinit(struct dashboard *dashboard)
 
 static int create_token(char token[LOOPBACK_TOKEN_LENGTH + 1], struct error *err)
 {
-	FILE *out;
+	FILE *out = NULL;
 	int result = loopback_make_token(token, err) ?: output_stream_open(token_file, &out, err);
-	if (result < 0)
+	if (!out)
 		return result;
 	fprintf(out, "%s\n", token);
 	return output_stream_close(out, token_file, err);

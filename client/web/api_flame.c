@@ -63,7 +63,7 @@ static void write_labels(struct page *page, const struct flame *flame, flame_box
 	AUTO(array_cleanup) ARRAY(uint32_t) numbers = { 0 };
 	uint32_t count = 0;
 	page_table(page, "labels", 0, 0);
-	for (size_t i = 1; i < boxes->count; i++) {
+	for (size_t i = 1; flame->labels.items && i < boxes->count; i++) {
 		const struct flame_label *label = &flame->labels.items[boxes->items[i].label];
 		uint32_t *number = ARRAY_AT(&numbers, boxes->items[i].label);
 		if (!*number) {

@@ -10,13 +10,15 @@
 
 // These keep the file to a few megabytes.
 #define ROWS 2000
-#define THREAD_LANES 200
+#define THREAD_LANES 200 // as in page/recording.js
 #define CPU_LANES 256
 #define DEVICE_LANES 32
 #define COLUMNS_IN_ALL 300000
 #define INTERVALS_IN_ALL 250000
 #define FLAME_RESOLUTION 10000
 #define THREADS_EXPLAINED 16
+// Each explanation reads all switches again.
+#define SWITCHES_EXPLAINED 16000000
 
 struct html {
 	struct source *source;
@@ -129,8 +131,12 @@ static int embed_explanations(struct html *html, struct error *err)
 {
 	if (selection_limits_threads(&html->source->selection))
 		return 0;
+	uint64_t switches = 1;
+	ARRAY_FOREACH(&html->threads, row)
+		switches += row->blocks + row->preemptions;
+	size_t count = MIN(THREADS_EXPLAINED, SWITCHES_EXPLAINED / switches);
 	int result = 0;
-	for (size_t i = 0; i < MIN(html->threads.count, THREADS_EXPLAINED) && result == 0; i++)
+	for (size_t i = 0; i < MIN(html->threads.count, count) && result == 0; i++)
 		result = embed(html, PHRASE("why %" PRIu64, id_at(html, i)),
 			       PHRASE("ids=%" PRIu64, id_at(html, i)), err);
 	return result;

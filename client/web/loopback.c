@@ -216,11 +216,15 @@ void loopback_hold_signals(bool held)
 int loopback_run(struct event_base *base, struct error *err)
 {
 	struct event *events[ARRAY_SIZE(signals)];
+	struct sigaction hang_up;
+	sigaction(SIGHUP, NULL, &hang_up);
 	bool failed = false;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
 		events[i] = evsignal_new(base, signals[i], take_signal, base);
 		failed |= !events[i] || evsignal_add(events[i], NULL) < 0;
 	}
+	if (hang_up.sa_handler == SIG_IGN)
+		sigaction(SIGHUP, &hang_up, NULL); // under nohup
 	loopback_hold_signals(false);
 	failed = failed || event_base_dispatch(base) < 0;
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {

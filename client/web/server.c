@@ -10,6 +10,7 @@
 #include "client/web/why_queue.h"
 
 #define STEP_NS (20 * NS_PER_MS) // of indexing, between requests
+#define LOADING_NEWS_NS (150 * NS_PER_MS) // A page that redraws more often slows the indexing.
 #define FOLLOW_US 20000
 #define METRICS_NS (500 * NS_PER_MS)
 #define API_PREFIX "/api/"
@@ -33,6 +34,7 @@ struct server {
 
 	struct source *source;
 	struct event_stream stream;
+	int64_t told_at;
 	struct metrics metrics;
 };
 
@@ -150,8 +152,12 @@ static void take_tick(evutil_socket_t unused, short events, void *context)
 {
 	struct server *server = context;
 	struct source *source = server->source;
-	if (source_advance(source, STEP_NS))
+	if (source_advance(source, STEP_NS) &&
+	    (source->state != SOURCE_LOADING ||
+	     clock_now_ns() - server->told_at >= LOADING_NEWS_NS)) {
 		event_stream_tell(&server->stream, source);
+		server->told_at = clock_now_ns();
+	}
 	// A failure shows at the next scrape, or in the source's state.
 	if (source->state == SOURCE_LIVE &&
 	    time_index_end(source->index) - server->metrics.counted_until >= METRICS_NS)

@@ -167,9 +167,9 @@ int why_queue_add(struct why_queue *queue, struct source *source, struct evhttp_
 {
 	if (queue->waiting.count == MAX_WAITING)
 		return error_set(err, -EBUSY, "too many questions are waiting: ask again soon");
-	struct job *job;
+	struct job *job = NULL;
 	int result = job_create(source, query_text, &job, err);
-	if (result < 0)
+	if (!job)
 		return result;
 	job->request = request;
 	must(ARRAY_PUSH(&queue->waiting, job));

@@ -205,7 +205,7 @@ def test_live_it_streams_each_second_and_forgets_what_has_expired(profctl, spawn
                            for path in self_times(web.api("flame", roots="thread"))), "new names")
     assert web.api("why", thread="later").wall_ns > 0
     wait_until(lambda: sum(value for name, value in checked_metrics(web).items()
-                           if name.startswith("command_cpu")) > 0.49, "all CPU time in the counters")
+                           if name.startswith("command_cpu")) > 0.49, "all CPU time")
     assert checked_metrics(web)["daemon_cpu_seconds_total"] > 0
     web.close()
     assert not list(scratch.iterdir())
@@ -215,7 +215,8 @@ def test_a_command_is_shown_after_its_end_and_its_recording_is_kept(profctl, clo
     web = closing(Dashboard(profctl, "-o", "kept.db", "--", build("cached"), 400))
     next(data for name, data in web.events() if data.get("state") == "complete")
     kept = profctl.open("kept.db")
-    assert self_times(web.api("flame", roots="thread", resolution=10**6)).keys() == kept.stacks().keys()
+    flame = web.api("flame", roots="thread", resolution=10**6)
+    assert self_times(flame).keys() == kept.stacks().keys()
     assert sum(row.blocked_ns for row in web.api("threads").groups) == kept.value(
         "SELECT sum(blocked_ns) FROM thread_stats WHERE tid > 0")
     assert sorted(path.name for path in profctl.directory.glob("kept*")) == ["kept.db"]
@@ -266,7 +267,8 @@ def test_the_browser_gets_the_address_through_a_private_file(module_profctl, rec
     script, given = tmp_path / "browser", tmp_path / "given"
     script.write_text(f'#!/bin/sh\nprintf %s "$*" >{given}.new && mv {given}.new {given}\n')
     script.chmod(0o755)
-    web = Dashboard(module_profctl, recording, "--open", env={"BROWSER": str(script), "SUDO_UID": ""})
+    web = Dashboard(module_profctl, recording, "--open",
+                    env={"BROWSER": str(script), "SUDO_UID": ""})
     wait_until(given.exists)
     page = tmp_path / given.read_text()
     assert web.token not in str(page) and web.url in page.read_text()

@@ -135,7 +135,7 @@ def test_the_keyboard_reaches_threads_tabs_and_flame_graph(page, web):
 
     page.press("/", "merge_seg", "<ENTER>")
     flame = web.api("flame", search="merge_seg")
-    assert f"{100 * flame.matching_ns / flame.boxes[0][2]:.1f}% match" in page.text("#flame-summary")
+    assert f"{flame.matching_ns / flame.boxes[0][2]:.1%} match" in page.text("#flame-summary")
     page.press("i")
     page.run("document.getElementById('flame').focus()")
     page.press("<DOWN>", "<ENTER>")

@@ -94,7 +94,8 @@ function summarise(answer, top) {
 
 /** @param {Box} box */
 function showReading(box) {
-	fill(reading, printable(box.label.name), " ", faint([printable(box.label.file), ...figuresOf(box)].filter(Boolean).join(" · ")));
+	const facts = [printable(box.label.file), ...figuresOf(box)].filter(Boolean);
+	fill(reading, printable(box.label.name), " ", faint(facts.join(" · ")));
 	details.hidden = isExported || ["group", "mark"].includes(box.label.kind);
 }
 
@@ -145,7 +146,8 @@ function takeKey(event) {
 	const box = boxAt(root, cursor), focus = boxAt(root, state.focus);
 	const row = placed.filter(place => place.box.depth === box.depth).sort((a, b) => a.x - b.x).map(place => place.box);
 	const below = box.children.find(child => placed.some(place => place.box === child));
-	const moves = { ArrowUp: box.parent, ArrowDown: below, ArrowLeft: row[row.indexOf(box) - 1], ArrowRight: row[row.indexOf(box) + 1] };
+	const at = row.indexOf(box);
+	const moves = { ArrowUp: box.parent, ArrowDown: below, ArrowLeft: row[at - 1], ArrowRight: row[at + 1] };
 	if (event.key in moves) {
 		const next = moves[/** @type {keyof moves} */ (event.key)] || box;
 		cursor = pathTo(next);
@@ -161,7 +163,8 @@ function takeKey(event) {
 
 canvas.addEventListener("pointermove", event => {
 	hovered = boxUnder(event);
-	showTooltip(event, hovered ? [printable(hovered.label.name).slice(0, 600), ...figuresOf(hovered), faint(printable(hovered.label.file))] : []);
+	showTooltip(event, !hovered ? []
+		: [printable(hovered.label.name).slice(0, 600), ...figuresOf(hovered), faint(printable(hovered.label.file))]);
 	redraw();
 });
 canvas.addEventListener("pointerleave", () => {

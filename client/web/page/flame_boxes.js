@@ -140,8 +140,8 @@ export function paintBox(pen, { box, x, width }, y, coloring) {
 	const running = box.total - box.runnable - box.blocked;
 	if (coloring === "state" && width > 8 && Math.max(running, box.runnable, box.blocked) < box.total * 0.99) {
 		let left = x;
-		for (const [time, color] of /** @type {const} */ ([[running, colors.running], [box.runnable, colors.runnable], [box.blocked, colors.wait]])) {
-			pen.fillStyle = color;
+		for (const [i, time] of [running, box.runnable, box.blocked].entries()) {
+			pen.fillStyle = [colors.running, colors.runnable, colors.wait][i];
 			pen.fillRect(left, y + BOX_HEIGHT - 3, inner * time / box.total, 2);
 			left += inner * time / box.total;
 		}

@@ -47,7 +47,8 @@ function drawTable() {
 		{ title: "Called mostly from", value: row => row.called_from, wide: true },
 	], rows);
 	const part = answer.functions.length < answer.functions_count ? `the largest ${count(answer.functions.length)} of ` : "";
-	summary.textContent = `${duration(answer.total_ns)} in ${part}${counted(answer.functions_count, "function")}.${lossNote(answer)}`;
+	summary.textContent = `${duration(answer.total_ns)} in ${part}${counted(answer.functions_count, "function")}.` +
+		lossNote(answer);
 }
 
 /** @param {string} heading @param {[number, Node][]} entries @param {number} whole */

@@ -33,7 +33,7 @@ function statusText() {
 function troubleText() {
 	const { info, connected } = recording;
 	if (!connected)
-		return "The connection to profctl web is lost. What you see no longer changes. If you have started it again, open its new address.";
+		return "The connection to profctl web is lost. This picture is its last. If it runs again, open its new address.";
 	if (info.failure)
 		return `The recording ends early: ${info.failure}`;
 	if (info.state === "stalled")
@@ -49,19 +49,21 @@ function lossText() {
 
 function showScope() {
 	const [start, end] = scopeSpan(), length = duration(end - start);
-	const time = state.range || state.view ? `${spanText([start, end])} (${length})` : isLive() ? `The last ${length}` : "Whole recording";
+	const time = state.range || state.view ? `${spanText([start, end])} (${length})`
+		: isLive() ? `The last ${length}` : "Whole recording";
 	const look = [time, state.range, state.ids, selectionText()].join();
 	if (look === scopeLook)
 		return;
 	scopeLook = look;
 	if (isExported) {
-		fill(byId("scope"), faint("Whole recording, all threads. To select, open the recording with profctl web."));
+		fill(byId("scope"), faint("All of this export. To select a part, use profctl web."));
 		return;
 	}
 	fill(byId("scope"),
-		state.range ? button(`${time} ×`, () => choose({ range: null }), { class: "chip", title: "Clear the range (Esc)" }) : faint(`${time} ·`),
-		state.ids.length ? button(`${selectionText()} ×`, () => choose({ ids: [] }), { class: "chip", title: "Select all threads again" })
-			: faint("all threads"));
+		state.range ? button(`${time} ×`, () => choose({ range: null }), { class: "chip", title: "Clear the range (Esc)" })
+			: faint(`${time} ·`),
+		state.ids.length ? button(`${selectionText()} ×`, () => choose({ ids: [] }),
+			{ class: "chip", title: "Select all threads" }) : faint("all threads"));
 }
 
 export function updateHeader() {

@@ -74,11 +74,13 @@ function drawMap(answer, { key, canvas, color }) {
 	drawGrid(pen, scale, bottom);
 	drawLengths(pen, bounds_ns, layout);
 	rates.forEach((column, i) => column.forEach((rate, row) => {
-		const heat = 2 * Math.log(1 + rate) / hottest, left = Math.round(scale.x(edges[i])), top = Math.round(bottom - (row + 1) * rowHeight);
+		const heat = 2 * Math.log(1 + rate) / hottest;
+		const left = Math.round(scale.x(edges[i])), right = Math.round(scale.x(edges[i + 1]));
+		const top = Math.round(bottom - (row + 1) * rowHeight);
 		if (!rate)
 			return;
 		pen.fillStyle = heat < 1 ? mix(pale, colors[color], heat) : mix(colors[color], deep, heat - 1);
-		pen.fillRect(left, top, Math.max(Math.round(scale.x(edges[i + 1])) - left, 1), Math.round(bottom - row * rowHeight) - top);
+		pen.fillRect(left, top, Math.max(right - left, 1), Math.round(bottom - row * rowHeight) - top);
 	}));
 	const totals = counts[0].map((_, row) => sum(counts.map(column => column[row]))), most = Math.max(...totals);
 	pen.fillStyle = colors[color];

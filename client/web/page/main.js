@@ -22,7 +22,8 @@ const TABS = /** @type {[string, string, Pane][]} */ ([
 	["latency", "Latency", heatPane],
 ]).map(([name, title, pane], place) => ({
 	name, pane,
-	tab: button(title, () => choose({ tab: name, by: "", sort: "" }), { role: "tab", id: `tab-${name}`, title: `Key ${place + 1}` }),
+	tab: button(title, () => choose({ tab: name, by: "", sort: "" }),
+		{ role: "tab", id: `tab-${name}`, title: `Key ${place + 1}` }),
 }));
 
 function update() {
@@ -92,7 +93,8 @@ function startSplitter() {
 	splitter.addEventListener("pointerdown", event => splitter.setPointerCapture(event.pointerId));
 	splitter.addEventListener("pointermove", event =>
 		splitter.hasPointerCapture(event.pointerId) && resize(event.clientY - timeline.offsetTop));
-	splitter.addEventListener("keydown", event => resize(timeline.offsetHeight + ({ ArrowUp: -40, ArrowDown: 40 }[event.key] || 0)));
+	splitter.addEventListener("keydown", event =>
+		resize(timeline.offsetHeight + ({ ArrowUp: -40, ArrowDown: 40 }[event.key] || 0)));
 }
 
 async function start() {

@@ -6,7 +6,7 @@ import { adjust, announce, choose, state } from "./state.js";
 
 const LIVE_WINDOW_NS = 20e9;
 const NARROWEST_NS = 200;
-const MAX_THREADS = 5000;
+const MAX_THREADS = isExported ? 200 : 5000;
 // While a recording grows, the timeline follows at once, and all else this often.
 const SETTLE_MS = 1000;
 
@@ -30,7 +30,7 @@ export const recording = {
 const threads = new Loader("threads", () => {
 	if (!threads.answer)
 		return;
-	recording.threads = threads.answer.groups.filter(thread => thread.id);
+	recording.threads = threads.answer.groups.slice(0, MAX_THREADS);
 	recording.threadCount = threads.answer.groups_count;
 	recording.byId = new Map(recording.threads.map(thread => [thread.id, thread]));
 	announce();

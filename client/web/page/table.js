@@ -99,7 +99,7 @@ export class Table {
 			(format ? Number(value(a)) - Number(value(b)) : String(value(a)).localeCompare(String(value(b)))));
 		const largest = columns.map(column =>
 			column.shade ? items.reduce((most, item) => Math.max(most, Number(column.value(item))), 0) : 0);
-		const more = items.length > this.limit && button(`Show more of the other ${counted(items.length - this.limit, "row")}`, () => {
+		const more = items.length > this.limit && button(`${counted(items.length - this.limit, "more row")}…`, () => {
 			this.limit *= 4;
 			this.show(this.columns, this.items);
 		}, { class: "link empty" });

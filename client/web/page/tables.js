@@ -16,7 +16,8 @@ const GROUPINGS = { thread: "By thread", process: "By process", command: "By com
 function idsOf(who) {
 	if (who.id)
 		return [who.id];
-	return recording.threads.filter(thread => who.pid ? thread.pid === who.pid : thread.process === who.name).map(thread => thread.id);
+	return recording.threads.filter(thread => who.pid ? thread.pid === who.pid : thread.process === who.name)
+		.map(thread => thread.id);
 }
 
 /** @param {Partial<Who>} who */
@@ -110,7 +111,7 @@ export const threadsPane = tablePane({
 			...has_scheduling ? SCHEDULING_COLUMNS : [],
 			...has_io ? [{ title: "IO", value: (/** @type {Group} */ row) => row.io_bytes, format: bytes }] : [],
 		], answer.groups);
-		return extent(answer.groups.length, answer.groups_count, "row") + (has_scheduling ? " A delay is one wait for a CPU." : "");
+		return extent(answer.groups.length, answer.groups_count, "row") + (has_scheduling ? " A delay is a wait for a CPU." : "");
 	},
 });
 

@@ -144,7 +144,8 @@ function draw() {
 	drawLosses(pen, scale, height);
 	drawSelection(pen, scale, height, false);
 	const notice = loader.failure && recording.connected ? loader.failure
-		: answer && !rows.some(row => row.thread) && !loader.asking ? `No thread ${state.filter ? "matches the filter" : "is alive here"}.` : "";
+		: answer && !rows.some(row => row.thread) && !loader.asking
+			? `No thread ${state.filter ? "matches the filter" : "is alive here"}.` : "";
 	pen.fillStyle = colors.faint;
 	pen.fillText(notice, 12, Math.min((rows.length + 1) * ROW, height - ROW));
 	drawLabels();
@@ -198,7 +199,7 @@ function select(row, { ctrlKey, metaKey, shiftKey }) {
 	else if (shiftKey && places[0] >= 0)
 		choose({ ids: rows.slice(places[0], places[1] + 1).flatMap(each => each.thread ? each.ids : []) });
 	else if (ctrlKey || metaKey)
-		choose({ ids: isSelected(row) ? state.ids.filter(id => !row.ids.includes(id)) : [...new Set([...state.ids, ...row.ids])] });
+		choose({ ids: [...state.ids.filter(id => !row.ids.includes(id)), ...isSelected(row) ? [] : row.ids] });
 	else
 		choose({ ids: row.ids });
 }
@@ -236,7 +237,8 @@ function zoomToPoint(event) {
 function hover(event) {
 	const row = rowAt(event.offsetY), { answer } = loader;
 	pointer = { x: event.offsetX, y: event.offsetY };
-	const lines = row && row.lane && answer && !event.buttons ? describePoint(answer, row.lane, currentScale(), event.offsetX) : [];
+	const lines = row && row.lane && answer && !event.buttons
+		? describePoint(answer, row.lane, currentScale(), event.offsetX) : [];
 	showTooltip(event, row && lines.length ? [...lines, faint(`${row.name} ${row.detail}`)] : []);
 	redraw();
 }

@@ -34,13 +34,15 @@ function shadeOf({ state: name, kind }) {
 
 /** @param {Doing} doing */
 function pathOf({ call_path, stack }) {
-	return call_path && el("p", { class: "path", title: (stack || "").split(";").map(printable).join("\n") }, printable(call_path));
+	const title = (stack || "").split(";").map(printable).join("\n");
+	return call_path && el("p", { class: "path", title }, printable(call_path));
 }
 
 /** @param {Crowd} crowd */
 function crowdLink({ tid, description }) {
 	const thread = recording.threads.find(each => each.tid === tid);
-	return thread ? button(printable(description), () => choose({ ids: [thread.id] }), { class: "link" }) : printable(description);
+	return thread ? button(printable(description), () => choose({ ids: [thread.id] }), { class: "link" })
+		: printable(description);
 }
 
 /** @template {{total_ns: number}} Part @param {Part[] | undefined} parts @param {number} whole */
@@ -68,7 +70,8 @@ function remaindersOf(share) {
 
 /** @param {Share} share */
 function lengthsOf({ count, p50_ns, p99_ns, max_ns, max_time }) {
-	return Number(count) > 1 && el("p", {}, faint(`${counted(Number(count), "wait")}, p50 ${duration(p50_ns)}, p99 ${duration(p99_ns)}, `),
+	return Number(count) > 1 && el("p", {},
+		faint(`${counted(Number(count), "wait")}, p50 ${duration(p50_ns)}, p99 ${duration(p99_ns)}, `),
 		button(`max ${duration(max_ns)}`, () => revealWait(Number(max_time), Number(max_ns), state.ids), { class: "link" }));
 }
 
@@ -76,10 +79,12 @@ function lengthsOf({ count, p50_ns, p99_ns, max_ns, max_time }) {
 function shareOf(share, wall) {
 	const traffic = (share.device_traffic || []).slice(0, SHOWN).map(part => `${bytes(part.bytes)} for ${part.description}`);
 	return el("div", { class: "share" },
-		el("div", { class: "line" }, el("span", { class: `swatch ${shadeOf(share)}` }), el("span", {}, printable(share.description)),
+		el("div", { class: "line" }, el("span", { class: `swatch ${shadeOf(share)}` }),
+			el("span", {}, printable(share.description)),
 			el("span", {}, faint(duration(share.total_ns)), ` ${percent(share.total_ns, wall)}`)),
 		pathOf(share), lengthsOf(share),
-		...(share.functions || []).slice(0, SHOWN).map(row => el("p", { class: "cut" }, faint(duration(row.self_ns)), ` ${printable(row.function)}`)),
+		...(share.functions || []).slice(0, SHOWN).map(row =>
+			el("p", { class: "cut" }, faint(duration(row.self_ns)), ` ${printable(row.function)}`)),
 		...notable(share.behind, share.total_ns).map(crowd =>
 			el("p", {}, faint(percent(crowd.total_ns, share.total_ns)), " behind ", crowdLink(crowd))),
 		...notable(share.causes, share.total_ns).map(cause => causeOf(cause, share)), ...remaindersOf(share),
