@@ -59,7 +59,7 @@ def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_w
     terminal.wait_for(rf"^ +{sleeper.pid}  sleeper +· +· +· +100\.0%")
 
     terminal.type("Down")
-    terminal.wait_for(rf"── sleeper {sleeper.pid} (?s:.*)clock_nanosleep +main > sleep_ms")
+    terminal.wait_for(rf"── sleeper {sleeper.pid} (?s:.*)timer +main > sleep_ms")
     terminal.type("Right", "Right", "Right")
     terminal.wait_for(rf"▼BLOCKED.*\n +{sleeper.pid}  sleeper")
     terminal.type("t", "/", "A", "C", "T", "Enter")
