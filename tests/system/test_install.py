@@ -109,6 +109,12 @@ def test_the_package_depends_on_its_libraries_and_keeps_the_settings(installed):
     assert "/etc/profilerd.conf" in output_of("dpkg-deb", "--info", installed.package, "conffiles")
 
 
+def test_nothing_is_stopped_before_an_upgrade(installed):
+    """The recorder would stay stopped."""
+    scripts = output_of("sh", "-c", 'dpkg-deb --ctrl-tarfile "$0" | tar -t', installed.package)
+    assert "./postinst" in scripts and "./preinst" not in scripts
+
+
 def test_a_relative_prefix_is_refused():
     result = subprocess.run(["make", "-n", "uninstall", "PREFIX=here"], cwd=ROOT,
                             capture_output=True, text=True)

@@ -109,7 +109,7 @@ def test_a_long_kernel_symbol_and_a_module_at_address_0_spoil_no_name(tmp_path):
 
 
 def test_a_client_that_may_lock_no_memory_records(profctl):
-    stacks = sample(profctl, build("activity"), "spin", 300,
+    stacks = sample(profctl, build("activity"), "spin", 1000,
                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
     assert_callers(stacks, "spin", MAIN)
 
