@@ -143,3 +143,11 @@ crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_ma
 	KEYED_SORT(&crowds, total);
 	return crowds;
 }
+
+int64_t crowds_total(const crowd_table *crowds)
+{
+	int64_t total = 0;
+	ARRAY_FOREACH(crowds, crowd)
+		total += crowd->total;
+	return total;
+}

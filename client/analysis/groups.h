@@ -47,6 +47,7 @@ typedef KEYED(struct crowd) crowd_table;
 // Takes amounts by actor, and returns crowds ordered by their totals. Unless it is NULL,
 // `membership` gets the key of each actor's crowd.
 crowd_table crowds_of(const struct pass *pass, const tally *actors, struct id_map *membership);
+int64_t crowds_total(const crowd_table *crowds);
 
 // A pool is known by its first thread, and a process's main thread is one by itself. Gives only
 // `size` and `numbered`.

@@ -145,10 +145,13 @@ static void find_holdups(struct overview *overview)
 							 site->group, site }));
 	}
 	ARRAY_FOREACH(&overview->groups, times) {
-		if (time_figures_runnable(times))
+		int64_t total_ns = time_figures_runnable(times);
+		if (overview->view->selection->min_duration_ns)
+			total_ns = times->lengths[STATE_WOKEN].total +
+				   times->lengths[STATE_PREEMPTED].total;
+		if (total_ns)
 			must(ARRAY_PUSH(&overview->holdups,
-					(struct holdup){ overview->holdups.count,
-							 time_figures_runnable(times),
+					(struct holdup){ overview->holdups.count, total_ns,
 							 (uint32_t)times->key, NULL, times }));
 	}
 	KEYED_SORT(&overview->holdups, total_ns);
@@ -220,8 +223,9 @@ static void write_holdups(struct overview *overview)
 		struct phrase rival = { "" };
 		if (ahead.count)
 			rival = phrase_printf("%s %s",
-					      ahead.items[0].total > row->total_ns / 2 ? "mostly"
-										       : "partly",
+					      ahead.items[0].total > crowds_total(&ahead) / 2
+						      ? "mostly"
+						      : "partly",
 					      phrase_rival(&view->pass, &ahead.items[0]).text);
 		page_text(page, "IN", NULL, rival.text);
 	}

@@ -159,7 +159,8 @@ static struct phrase describe_running(struct why *why)
 	return detail;
 }
 
-static struct phrase describe_runnable(struct why *why, int64_t total_ns)
+// With --min, the shares are of the long delays.
+static struct phrase describe_runnable(struct why *why)
 {
 	struct view *view = why->view;
 	AUTO(keyed_deinit) crowd_table ahead = rivals_of(&why->rivals, BY_STACK, 0);
@@ -173,7 +174,7 @@ static struct phrase describe_runnable(struct why *why, int64_t total_ns)
 		if (thread_is_stand_in(thread) && !thread_is_idle(thread))
 			why->behind_unrecorded_ns = crowd->total;
 		if (crowd < ahead.items + 2)
-			add_detail(&detail, crowd->total, total_ns,
+			add_detail(&detail, crowd->total, crowds_total(&ahead),
 				   phrase_rival(&view->pass, crowd).text);
 	}
 	page_end(view->page);
@@ -230,7 +231,7 @@ static void write_share(struct why *why, const struct share *share)
 		detail = describe_running(why);
 	} else if (share->state == STATE_WOKEN) {
 		what = phrase_printf("%s", state = "runnable");
-		detail = describe_runnable(why, share->total_ns);
+		detail = describe_runnable(why);
 	} else if (share->wait) {
 
 		what = name_wait(view->model, share->wait);
