@@ -203,10 +203,10 @@ def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
 
 
 def test_the_promises_hold_through_overload_and_after_it(daemon, spawn):
-    hackbench = f"{need_tool('hackbench')} --pipe --groups {len(CPUS)} --loops 200 >/dev/null"
+    hackbench = f"{need_tool('hackbench')} --pipe --groups {len(CPUS)} --loops 400 >/dev/null"
     script = f'{hackbench}; echo done; read line; exec {build("activity")} mark nap 50 mark wait'
     process = spawn("sh", "-c", script, held=True)
-    stream = daemon.subscribe(ALL, pids=[process.pid], buffer_size=1 << 20, stalled=True)
+    stream = daemon.subscribe(ALL, pids=[process.pid], buffer_size=1 << 17, stalled=True)
     with daemon.frozen():
         process.release().read_line()
     wait_until(lambda: daemon.status().subscriptions[0].dropped)
