@@ -20,8 +20,8 @@ static int check_batch(struct import *import, const struct event_batch *batch, s
 {
 	struct check *check = CONTAINER_OF(import, struct check, import);
 	const struct model *model = import->model;
-	for (const struct event *event = batch->events; event < batch->events + batch->count;
-	     event++) {
+	for (size_t i = 0; i < batch->count; i++) {
+		const struct event *event = &batch->events[i];
 		assert(event->time >= MAX(check->time, model->info.start_time));
 		assert(event->time <= model->info.end_time && event->cpu < model->info.cpus);
 		assert(event->thread && event->thread < model->threads.count);

@@ -22,7 +22,7 @@ def compare_with_perf(bench, profctl, program):
                                witness=False)
     run_measured(perf, "record", "-N", "-m", 2048, "-e", "cpu-clock", "-F", 999, "--call-graph",
                  "dwarf", "-o", data, "--", STOCK_PROGRAM, program)
-    # Inlined frames, which we give, would have perf wait for addr2line many times as long.
+    # We give inlined frames; perf is spared them, since it would run addr2line.
     results = bench.alternate(
         folded=lambda: run_measured(*export(profctl, recording, "folded")),
         pprof=lambda: run_measured(*export(profctl, recording, "pprof")),
