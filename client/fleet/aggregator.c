@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "client/fleet/sql_text.h"
 
 static struct aggregator *aggregator_of(struct observer *observer)
 {
@@ -149,19 +150,30 @@ void aggregator_deinit(struct aggregator *aggregator)
 	free(aggregator->batches.items);
 	free(aggregator->row_numbers.items);
 	keyed_deinit(&aggregator->unnamed);
+	free(aggregator->frames.items);
 	free(aggregator->text.items);
+}
+
+// With its command in it, a stack is all that a flame graph has to group by.
+static void fold(struct aggregator *aggregator, const char *command, uint32_t stack)
+{
+	must(stack_fold(aggregator->observer.pass->model, stack, &aggregator->frames));
+	aggregator->text.count = 0;
+	must(folded_append_name(&aggregator->text, command));
+	sql_add(&aggregator->text, "%s%s", aggregator->frames.count ? ";" : "",
+		aggregator->frames.items);
 }
 
 void aggregator_settle(struct aggregator *aggregator)
 {
-	text_buffer *text = &aggregator->text;
+	const text_buffer *text = &aggregator->text;
 	ARRAY_FOREACH(&aggregator->unnamed, share) {
-		must(stack_fold(aggregator->observer.pass->model, share->stack, text));
 		struct batch *batch = &aggregator->batches.items[share->batch];
+		struct batch_row *row = &batch->rows.items[share->row];
+		fold(aggregator, row->command, share->stack);
 		struct stack_text *stack =
 			KEYED_AT(&batch->stacks, XXH3_64bits(text->items, text->count));
 		stack->text = stack->text ?: copy_text(text->items);
-		struct batch_row *row = &batch->rows.items[share->row];
 		struct tally_row *sum =
 			KEYED_AT(share->is_offcpu ? &row->offcpu : &row->cpu, stack->key);
 		sum->count += share->count;

@@ -20,7 +20,7 @@ struct aggregator {
 	ARRAY(struct batch) batches; // the last is still open
 	ARRAY(uint32_t) row_numbers; // by actor: its row in the open batch, plus 1
 	KEYED(struct unnamed_stack) unnamed;
-	text_buffer text;
+	text_buffer frames, text;
 };
 
 // `interval_s` divides an hour.

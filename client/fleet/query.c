@@ -11,18 +11,16 @@
 #define TOTAL_NS_MAX 0x1p60
 
 // In the order of struct fleet_group. Only a host's own row has its CPUs.
-static const char group_columns[] =
-	"uniqExact(host) AS _hosts, sum(samples) AS _samples, sum(lost_events) AS _lost_events, "
-	"sum(dropped_batches) AS _dropped_batches, sum(io_bytes) AS _io_bytes, "
-	"sum(arraySum(io.count)) AS _io_requests, "
-	"least(quantileExactWeightedArray(0.99)(runq.below_ns, runq.count), max(runq_max_ns)) AS _runq_p99_ns, "
-	"max(runq_max_ns) AS _runq_max_ns, "
-	"least(quantileExactWeightedArray(0.99)(io.below_ns, io.count), max(io_max_ns)) AS _io_p99_ns, "
-	"max(io_max_ns) AS _io_max_ns, toUInt64(min(time)) AS _first_s, toUInt64(max(time)) AS _last_s, "
-	"minIf(sample_ns, samples > 0) AS _finest, maxIf(sample_ns, samples > 0) AS _coarsest, "
-	"sumIf(toFloat64(covered_ns), cpus > 0) AS _covered_ns, "
+static const char sum_columns[] =
+	"uniqExact(host), sum(samples), sum(lost_events), sum(dropped_batches), sum(io_bytes), "
+	"toUInt64(min(time)), toUInt64(max(time)), minIf(sample_ns, samples > 0), "
+	"maxIf(sample_ns, samples > 0), sumIf(toFloat64(covered_ns), cpus > 0), "
 	"sum(toFloat64(if(samples > 0, samples * sample_ns, run_ns))) AS _cpu_ns, "
-	"sum(toFloat64(runnable_ns)) AS _runnable_ns, sum(toFloat64(blocked_ns)) AS _blocked_ns";
+	"sum(toFloat64(runnable_ns)), sum(toFloat64(blocked_ns)) AS _blocked_ns";
+static const char latency_columns[] =
+	", sum(arraySum(io.count)), max(runq_max_ns), max(io_max_ns), "
+	"least(quantileExactWeightedArray(0.99)(runq.below_ns, runq.count), max(runq_max_ns)) AS _runq_p99_ns, "
+	"least(quantileExactWeightedArray(0.99)(io.below_ns, io.count), max(io_max_ns)) AS _io_p99_ns";
 
 static void add_globs(text_buffer *sql, const char *column, struct word_list globs)
 {
@@ -73,12 +71,13 @@ void fleet_groups_deinit(fleet_groups *groups)
 	free(groups->items);
 }
 
-static struct fleet_group take_group(struct cursor *answer)
+static struct fleet_group take_group(struct cursor *answer, bool with_latencies)
 {
 	struct span name = take_string(answer);
 	struct fleet_group group = { strndup(name.start, length_of(name)) };
 	must(group.name ? 0 : -ENOMEM);
-	size_t size = sizeof(group) - offsetof(struct fleet_group, hosts);
+	size_t size = (with_latencies ? sizeof(group) : offsetof(struct fleet_group, io_requests)) -
+		      offsetof(struct fleet_group, hosts);
 	const void *figures = cursor_take(answer, size);
 	if (figures)
 		memcpy((char *)&group + offsetof(struct fleet_group, hosts), figures, size);
@@ -90,15 +89,16 @@ int fleet_query_groups(struct clickhouse *server, const struct fleet_selection *
 		       struct error *err)
 {
 	AUTO(array_cleanup) text_buffer sql = { 0 };
-	sql_add(&sql, "SELECT %s AS _name, %s FROM `%s`.profiles FINAL",
-		column ?: "materialize('')", group_columns, server->database);
+	sql_add(&sql, "SELECT %s AS _name, %s%s FROM `%s`.profiles FINAL",
+		column ?: "materialize('')", sum_columns, column ? latency_columns : "",
+		server->database);
 	add_where(&sql, selection);
 	sql_add(&sql, "%s GROUP BY _name ORDER BY _%s DESC, _name FORMAT RowBinary",
 		column && strcmp(column, "host") != 0 ? " AND command != ''" : "", order);
 	int result = clickhouse_run(server, sql.items, err);
 	struct cursor answer = clickhouse_answer(server);
 	while (result == 0 && answer.left && !answer.failed)
-		must(ARRAY_PUSH(groups_ret, take_group(&answer)));
+		must(ARRAY_PUSH(groups_ret, take_group(&answer, column)));
 	return result ?: clickhouse_check_answer(server, &answer, err);
 }
 
@@ -121,58 +121,56 @@ int fleet_query_range(struct clickhouse *server, int64_t *first_s_ret, int64_t *
 }
 
 struct weight {
-	uint32_t thread;
-	uint64_t stack_id, count;
+	uint64_t key; // the stack's id
+	uint64_t count;
 	double ns;
-};
-
-struct named_stack {
-	uint64_t key;
-	uint32_t stack;
-	bool has_text;
+	uint32_t thread, stack; // the first is 0 until the text has come
 };
 
 struct fetching {
 	struct clickhouse *server;
 	const struct fleet_selection *selection;
 	struct folded_stacks folded;
-	ARRAY(struct weight) weights;
-	KEYED(struct named_stack) stacks;
+	KEYED(struct weight) weights;
 };
 
 static void fetching_deinit(struct fetching *fetching)
 {
 	folded_stacks_deinit(&fetching->folded);
-	free(fetching->weights.items);
-	keyed_deinit(&fetching->stacks);
+	keyed_deinit(&fetching->weights);
 }
 
-static int fetch_weights(struct fetching *fetching, enum profile_view view, struct error *err)
+static void add_weight_columns(text_buffer *sql, const struct fleet_group *total,
+			       enum profile_view view)
+{
+	if (view != PROFILE_CPU)
+		sql_add(sql, "offcpu.stack AS _id, sum(offcpu.waits), sum(toFloat64(offcpu.ns))");
+	else if (total->finest_sample_ns != total->coarsest_sample_ns)
+		sql_add(sql,
+			"cpu.stack AS _id, sum(cpu.samples), sum(toFloat64(cpu.samples * sample_ns))");
+	else
+		sql_add(sql,
+			"cpu.stack AS _id, sum(cpu.samples), toFloat64(sum(cpu.samples)) * %" PRIu64,
+			total->finest_sample_ns);
+}
+
+static int fetch_weights(struct fetching *fetching, const struct fleet_group *total,
+			 enum profile_view view, struct error *err)
 {
 	struct clickhouse *server = fetching->server;
 	AUTO(array_cleanup) text_buffer sql = { 0 };
-	if (view == PROFILE_CPU)
-		sql_add(&sql,
-			"SELECT command, cpu.stack AS _stack, sum(cpu.samples), "
-			"sum(toFloat64(cpu.samples * sample_ns)) AS _ns FROM `%s`.profiles FINAL ARRAY JOIN cpu",
-			server->database);
-	else
-		sql_add(&sql,
-			"SELECT command, offcpu.stack AS _stack, sum(offcpu.waits), "
-			"sum(toFloat64(offcpu.ns)) AS _ns FROM `%s`.profiles FINAL ARRAY JOIN offcpu",
-			server->database);
+	sql_add(&sql, "SELECT ");
+	add_weight_columns(&sql, total, view);
+	sql_add(&sql, " AS _ns FROM `%s`.profiles FINAL ARRAY JOIN %s", server->database,
+		profile_view_names[view]);
 	add_where(&sql, fetching->selection);
-	sql_add(&sql, " GROUP BY command, _stack ORDER BY _ns DESC LIMIT %d FORMAT RowBinary",
-		STACKS_MAX);
+	sql_add(&sql, " GROUP BY _id ORDER BY _ns DESC LIMIT %d FORMAT RowBinary", STACKS_MAX);
 	int result = clickhouse_run(server, sql.items, err);
 	struct cursor answer = clickhouse_answer(server);
 	while (result == 0 && answer.left && !answer.failed) {
-		struct weight weight = { folded_thread(&fetching->folded, take_string(&answer)) };
-		weight.stack_id = cursor_uint(&answer, 8);
-		weight.count = cursor_uint(&answer, 8);
-		weight.ns = take_real(&answer);
-		KEYED_AT(&fetching->stacks, weight.stack_id)->has_text = false;
-		must(ARRAY_PUSH(&fetching->weights, weight));
+		struct weight *weight = KEYED_AT(&fetching->weights, cursor_uint(&answer, 8));
+		weight->count = cursor_uint(&answer, 8);
+		weight->ns = take_real(&answer);
 	}
 	return result ?: clickhouse_check_answer(server, &answer, err);
 }
@@ -185,16 +183,16 @@ static int fetch_texts(struct fetching *fetching, size_t first, struct error *er
 		"SELECT id, any(frames) FROM `%s`.stacks WHERE day >= '%s' AND day <= '%s' AND id IN (",
 		server->database, day_text(fetching->selection->since_s / SECONDS_PER_DAY).text,
 		day_text(fetching->selection->until_s / SECONDS_PER_DAY).text);
-	for (size_t i = first; i < MIN(fetching->stacks.count, first + IDS_PER_QUERY); i++)
-		sql_add(&sql, "%s%" PRIu64, i > first ? "," : "", fetching->stacks.items[i].key);
+	for (size_t i = first; i < MIN(fetching->weights.count, first + IDS_PER_QUERY); i++)
+		sql_add(&sql, "%s%" PRIu64, i > first ? "," : "", fetching->weights.items[i].key);
 	sql_add(&sql, ") GROUP BY id FORMAT RowBinary");
 	int result = clickhouse_run(server, sql.items, err);
 	struct cursor answer = clickhouse_answer(server);
 	while (result == 0 && answer.left && !answer.failed) {
-		struct named_stack *named = KEYED_FIND(&fetching->stacks, cursor_uint(&answer, 8));
-		struct span frames = take_string(&answer);
-		if (named)
-			named->has_text = folded_stack(&fetching->folded, frames, &named->stack);
+		struct weight *weight = KEYED_FIND(&fetching->weights, cursor_uint(&answer, 8));
+		struct span frames = take_string(&answer), command = take_until(&frames, ';');
+		if (weight && folded_stack(&fetching->folded, frames, &weight->stack))
+			weight->thread = folded_thread(&fetching->folded, command);
 	}
 	return result ?: clickhouse_check_answer(server, &answer, err);
 }
@@ -229,11 +227,10 @@ static void add_entry(struct fleet_profile *fleet, uint32_t thread, uint32_t sta
 static void fill_profile(struct fetching *fetching, struct fleet_profile *fleet, double total_ns)
 {
 	ARRAY_FOREACH(&fetching->weights, weight) {
-		struct named_stack *named = KEYED_AT(&fetching->stacks, weight->stack_id);
-		if (!named->has_text)
-			folded_stack(&fetching->folded, span_of("[stack not in the database]"),
-				     &named->stack);
-		add_entry(fleet, weight->thread, named->stack, weight->count, weight->ns);
+		uint32_t thread = weight->thread
+					  ?: folded_thread(&fetching->folded,
+							   span_of("[stacks without text]"));
+		add_entry(fleet, thread, weight->stack, weight->count, weight->ns);
 		total_ns -= weight->ns;
 	}
 	fleet->is_cut = fetching->weights.count == STACKS_MAX;
@@ -280,8 +277,9 @@ int fleet_query_profile(struct clickhouse *server, const struct fleet_selection 
 	double total_ns = view == PROFILE_CPU ? total->cpu_ns : total->blocked_ns;
 	describe(fleet, total, view, total_ns);
 	AUTO(fetching_deinit) struct fetching fetching = { server, selection, { fleet->model } };
-	int result = fetch_weights(&fetching, view, err);
-	for (size_t first = 0; result == 0 && first < fetching.stacks.count; first += IDS_PER_QUERY)
+	int result = fetch_weights(&fetching, total, view, err);
+	for (size_t first = 0; result == 0 && first < fetching.weights.count;
+	     first += IDS_PER_QUERY)
 		result = fetch_texts(&fetching, first, err);
 	if (result < 0)
 		return result;

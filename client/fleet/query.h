@@ -20,10 +20,11 @@ struct fleet_selection {
 // Sums of time are reals, since those of a large fleet do not fit 64 bits of nanoseconds.
 struct fleet_group {
 	char *name;
-	uint64_t hosts, samples, lost_events, dropped_batches, io_bytes, io_requests;
-	uint64_t runq_p99_ns, runq_max_ns, io_p99_ns, io_max_ns;
+	uint64_t hosts, samples, lost_events, dropped_batches, io_bytes;
 	uint64_t first_s, last_s, finest_sample_ns, coarsest_sample_ns;
 	double covered_ns, cpu_ns, runnable_ns, blocked_ns;
+	// These cost most, and the group of everything lacks them.
+	uint64_t io_requests, runq_max_ns, io_max_ns, runq_p99_ns, io_p99_ns;
 };
 
 typedef ARRAY(struct fleet_group) fleet_groups;

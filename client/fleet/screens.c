@@ -76,28 +76,34 @@ static void cell_latency(struct page *page, const char *heading, const char *key
 		page_unknown(page, heading, key);
 }
 
-static void cell_figures(struct page *page, const struct fleet_group *group, enum fleet_view view,
-			 bool on_screen)
+#define SHOWN_IF(condition, heading) ((condition) ? (heading) : NULL)
+
+static void cell_sums(struct page *page, const struct fleet_group *group, enum fleet_view view,
+		      bool on_screen)
 {
-#define SHOWN(heading, condition) (on_screen && (condition) ? (heading) : NULL)
-	cell_sum(page, SHOWN("CPU", view != FLEET_IO), "cpu_ns", group->cpu_ns);
-	cell_sum(page, SHOWN("BLOCKED", view == FLEET_OFFCPU), "blocked_ns", group->blocked_ns);
-	cell_sum(page, SHOWN("RUNNABLE", view != FLEET_IO), "runnable_ns", group->runnable_ns);
-	cell_latency(page, SHOWN("RUNQ P99", view != FLEET_IO), "runq_p99_ns", group->runq_p99_ns);
-	cell_latency(page, SHOWN("RUNQ MAX", view == FLEET_SCHED), "runq_max_ns",
-		     group->runq_max_ns);
-	page_count(page, SHOWN("REQUESTS", view == FLEET_IO), "io_requests", group->io_requests);
-	page_bytes(page, SHOWN("BYTES", view == FLEET_IO), "io_bytes", group->io_bytes);
-	cell_latency(page, SHOWN("IO P99", view != FLEET_SCHED), "io_p99_ns", group->io_p99_ns);
-	cell_latency(page, SHOWN("IO MAX", view == FLEET_IO), "io_max_ns", group->io_max_ns);
+	cell_sum(page, SHOWN_IF(on_screen && view != FLEET_IO, "CPU"), "cpu_ns", group->cpu_ns);
+	cell_sum(page, SHOWN_IF(view == FLEET_OFFCPU, "BLOCKED"), "blocked_ns", group->blocked_ns);
+	cell_sum(page, SHOWN_IF(on_screen && view != FLEET_IO, "RUNNABLE"), "runnable_ns",
+		 group->runnable_ns);
+	page_bytes(page, SHOWN_IF(view == FLEET_IO, "BYTES"), "io_bytes", group->io_bytes);
 	page_count(page, NULL, "samples", group->samples);
-#undef SHOWN
+}
+
+static void cell_latencies(struct page *page, const struct fleet_group *group, enum fleet_view view)
+{
+	cell_latency(page, SHOWN_IF(view != FLEET_IO, "RUNQ P99"), "runq_p99_ns",
+		     group->runq_p99_ns);
+	cell_latency(page, SHOWN_IF(view == FLEET_SCHED, "RUNQ MAX"), "runq_max_ns",
+		     group->runq_max_ns);
+	page_count(page, SHOWN_IF(view == FLEET_IO, "REQUESTS"), "io_requests", group->io_requests);
+	cell_latency(page, SHOWN_IF(view != FLEET_SCHED, "IO P99"), "io_p99_ns", group->io_p99_ns);
+	cell_latency(page, SHOWN_IF(view == FLEET_IO, "IO MAX"), "io_max_ns", group->io_max_ns);
 }
 
 static void cell_host_figures(struct page *page, const struct fleet_group *group, bool on_screen)
 {
-	cell_sum(page, on_screen ? "RECORDED" : NULL, "covered_ns", group->covered_ns);
-	page_count(page, on_screen ? "LOST" : NULL, "lost_events", group->lost_events);
+	cell_sum(page, SHOWN_IF(on_screen, "RECORDED"), "covered_ns", group->covered_ns);
+	page_count(page, SHOWN_IF(on_screen, "LOST"), "lost_events", group->lost_events);
 	page_count(page, NULL, "dropped_batches", group->dropped_batches);
 }
 
@@ -107,14 +113,13 @@ static void write_heading(const struct fleet_part *part, const char *title, cons
 	const struct fleet_group *total = part->total.items;
 	struct unit_text first = units_rfc3339((int64_t)(uint32_t)total->first_s * NS_PER_S);
 	struct unit_text last = units_rfc3339((int64_t)(uint32_t)total->last_s * NS_PER_S);
-	page_line(page, "%s: %s host%s, intervals from %.16s to %.16s, %s", title,
-		  COUNT(total->hosts), PLURAL(total->hosts), first.text, last.text,
-		  name_losses(total).text);
+	page_line(page, "%s: %s host%s, %.16s to %.16s, %s", title, COUNT(total->hosts),
+		  PLURAL(total->hosts), first.text, last.text, name_losses(total).text);
 	page_object(page, key);
 	page_count(page, NULL, "hosts", total->hosts);
 	page_text(page, NULL, "first_interval", first.text);
 	page_text(page, NULL, "last_interval", last.text);
-	cell_figures(page, total, FLEET_CPU, false);
+	cell_sums(page, total, FLEET_CPU, false);
 	cell_host_figures(page, total, false);
 	page_end(page);
 }
@@ -138,7 +143,8 @@ static int write_groups(const struct fleet_part *part, enum fleet_view view, con
 	for (const struct fleet_group *group = groups.items; shown--; group++) {
 		page_row(page);
 		page_text(page, heading.text, by, group->name);
-		cell_figures(page, group, view, true);
+		cell_sums(page, group, view, true);
+		cell_latencies(page, group, view);
 		if (by_host)
 			cell_host_figures(page, group, true);
 		else

@@ -6,8 +6,10 @@
 #include "client/fleet/aggregator.h"
 #include "client/fleet/sender.h"
 #include "client/store/scan.h"
+#include "tests/unit/random.h"
 
 static struct error failure;
+static struct random chance;
 
 static void check(int result)
 {
@@ -42,8 +44,8 @@ static void vary(tally *stacks, const tally *original)
 {
 	stacks->count = 0;
 	ARRAY_FOREACH(original, row) {
-		uint64_t count = arc4random_uniform(2 * row->count + 1);
-		int64_t total = (int64_t)((double)row->total * (0.5 + arc4random() / 0x1p32));
+		uint64_t count = random_below(&chance, 2 * row->count + 1);
+		int64_t total = row->total / 2 + (int64_t)random_below(&chance, row->total + 1);
 		if (count)
 			must(ARRAY_PUSH(stacks, (struct tally_row){ row->key, count, total }));
 	}
