@@ -94,6 +94,7 @@ class Browser:
         options.ignore_local_proxy_environment_variables()
         service = webdriver.chrome.service.Service(str(need_tool("chromedriver")))
         self.driver = webdriver.Chrome(service=service, options=options)
+        self.driver.set_script_timeout(PATIENCE_S)
         self.resize(*size)
 
     def resize(self, width, height):
@@ -106,15 +107,15 @@ class Browser:
         self.settle()
 
     def settle(self):
-        """Waits until the page has drawn the answers to all its questions."""
+        """Waits until the page has drawn the answers to all its questions, unless it is live."""
         self.driver.execute_async_script("""
             const done = arguments[0];
             let quiet = 0;
             (function check() {
-                const isBusy = document.body.getAttribute("aria-busy") !== "false" ||
-                    document.getElementById("status").textContent.startsWith("Reading");
-                quiet = isBusy ? 0 : quiet + 1;
-                quiet > 2 ? done() : requestAnimationFrame(check);
+                const status = document.getElementById("status").textContent;
+                const isBusy = document.body.getAttribute("aria-busy") !== "false";
+                quiet = isBusy || status.startsWith("Reading") ? 0 : quiet + 1;
+                quiet > 2 || status.includes("Live") ? done() : requestAnimationFrame(check);
             })();""")
 
     def run(self, script, *arguments):

@@ -66,6 +66,8 @@ export function prepareCanvas(canvas) {
 	const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 	pen.scale(ratio, ratio);
 	pen.font = "11.5px Inter, system-ui, sans-serif";
+	// Without it, some fonts turn the x of 0x7f into a sign.
+	Object.assign(pen, { letterSpacing: "0.01px" });
 	pen.textBaseline = "middle";
 	pen.imageSmoothingEnabled = false;
 	return { pen, width, height };

@@ -108,7 +108,9 @@ async function start() {
 	byId("timeline").hidden = byId("splitter").hidden = !recording.info.has_scheduling && !recording.info.host;
 	startTimeline();
 	startSplitter();
-	onChange(update);
+	// A live page in the background costs the machine nothing.
+	onChange(() => document.hidden || update());
+	document.addEventListener("visibilitychange", announce);
 	addEventListener("keydown", takeKey);
 	addEventListener("popstate", () => {
 		readAddress();

@@ -6,7 +6,7 @@ import { duration } from "./format.js";
 import { selectsRanges, zoomsByWheel } from "./gestures.js";
 import { columnAt, describePoint, intervalAt } from "./inspect.js";
 import { IO, Scale, drawArrow, drawLane } from "./lanes.js";
-import { isLive, offsetOf, recording, reveal, spanQuery, viewSpan } from "./recording.js";
+import { isLive, offsetOf, recording, reveal, spanQuery, viewSpan, wholeSpan } from "./recording.js";
 import { rowsFor, toggled } from "./rows.js";
 import { choose, state } from "./state.js";
 import { colors, threadColor } from "./theme.js";
@@ -166,6 +166,15 @@ function updateRows() {
 	labels.style.height = `${rows.length * ROW}px`;
 }
 
+/** A recording with few threads leaves the room to the panes. */
+function fitHeight() {
+	const { style, offsetHeight } = byId("timeline");
+	if (style.height || recording.info.state !== "complete" || !recording.threads.length || state.filter)
+		return;
+	const spare = scroller.clientHeight - (rowsFor(wholeSpan()).length + 1.5) * ROW;
+	style.height = spare > 0 ? `${offsetHeight - spare}px` : `${100 * offsetHeight / innerHeight}%`;
+}
+
 /** A thread that was selected elsewhere comes into sight. */
 function followSelection() {
 	const place = rows.findIndex(row => row.thread && isSelected(row));
@@ -178,6 +187,7 @@ function followSelection() {
 export function updateTimeline() {
 	if (!canvas.clientWidth)
 		return;
+	fitHeight();
 	updateRows();
 	followSelection();
 	const [first, end] = inSight(ROWS_AHEAD), span = viewSpan(), columns = canvas.clientWidth;

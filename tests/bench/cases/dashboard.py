@@ -71,6 +71,7 @@ def measure_live(browser, profctl):
     with Process(build("activity"), *["wait"] * (LIVE_EVENTS + 1)) as process, \
             contextlib.closing(Dashboard(profctl, "--pid", process.pid)) as web:
         browser.open(web.url)
+        time.sleep(1)
         moments = []
         for _ in range(LIVE_EVENTS):
             moments.append((time.time() * 1e3, time.monotonic_ns()))
