@@ -56,3 +56,10 @@ static inline struct task *capture_find_task(const struct capture *capture, uint
 {
 	return id_map_get(&capture->tasks.by_key, key);
 }
+
+// For a task that runs or waits.
+static inline struct task *capture_find_actor(const struct capture *capture, uint32_t key)
+{
+	struct task *task = capture_find_task(capture, key);
+	return LIKELY(task) ? task : tasks_find_successor(capture, key);
+}

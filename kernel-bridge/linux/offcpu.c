@@ -95,7 +95,7 @@ void offcpu_end_wait(struct task *task, int64_t now, struct bridge_wakeup *wakeu
 
 bool offcpu_handle_stack(struct capture *capture, const struct stack_record *record)
 {
-	struct task *task = capture_find_task(capture, record->header.task);
+	struct task *task = capture_find_actor(capture, record->header.task);
 	if (!task || task->thread.state != B_THREAD_WAITING || !task_is_wanted(task, WANT_OFFCPU))
 		return true;
 	// A stack that was read from outside can come late.

@@ -55,9 +55,9 @@ static const struct bpf_prog_skeleton *program_of(const struct programs *program
 }
 
 // A ring should last through a stall of 100 ms, but many CPUs are seldom all that busy.
-static size_t ring_size(size_t size_for_few, uint32_t cpu_count)
+static size_t ring_size(size_t size_for_few, size_t least, uint32_t cpu_count)
 {
-	return size_for_few / (cpu_count <= 8 ? 1 : cpu_count <= 32 ? 2 : 4);
+	return MAX(size_for_few / (cpu_count <= 4 ? 1 : cpu_count <= 8 ? 2 : 4), least);
 }
 
 static size_t page_size(void)
@@ -154,7 +154,8 @@ static int configure(struct programs *programs, const uint8_t *syscall_traits, s
 	if (cpus < 0 || stat("/proc/self/ns/pid", &pid_namespace) < 0 || uname(&kernel) < 0)
 		return error_errno(err, "cannot read /proc and /sys, which must be mounted");
 	programs->cpu_count = (uint32_t)cpus;
-	programs->sched_ring_slots = ring_size(8 * MIB, cpus) / sizeof(struct sched_record);
+	programs->sched_ring_slots =
+		ring_size(8 * MIB, 2 * MIB, cpus) / sizeof(struct sched_record);
 	programs->samples_can_copy =
 		linux_lets_samples_copy(linux_level(kernel.release, kernel.version));
 	if (!programs->samples_can_copy)
@@ -163,8 +164,8 @@ static int configure(struct programs *programs, const uint8_t *syscall_traits, s
 			 kernel.release);
 
 	bpf->rodata->sched_ring_slots = programs->sched_ring_slots;
-	bpf->rodata->ring_sizes[RING_EVENTS] = ring_size(2 * MIB, cpus);
-	bpf->rodata->ring_sizes[RING_STACKS] = ring_size(8 * MIB, cpus);
+	bpf->rodata->ring_sizes[RING_EVENTS] = ring_size(2 * MIB, MIB, cpus);
+	bpf->rodata->ring_sizes[RING_STACKS] = ring_size(8 * MIB, 4 * MIB, cpus);
 	bpf->rodata->samples_can_copy = programs->samples_can_copy;
 	struct kernel_types types = kernel_read_types();
 	bpf->rodata->per_cpu_offsets = types.per_cpu_offsets;

@@ -23,7 +23,7 @@ uint8_t haiku_priority(uint8_t recorded)
 
 static inline struct task *task_or_stand_in(struct capture *capture, uint32_t key)
 {
-	struct task *task = key ? capture_find_task(capture, key) : &capture->tasks.idle;
+	struct task *task = key ? capture_find_actor(capture, key) : &capture->tasks.idle;
 	return LIKELY(task) ? task : &capture->tasks.stranger;
 }
 
@@ -62,8 +62,11 @@ static inline void handle_switch(struct capture *capture, uint32_t cpu,
 	struct task *previous = task_or_stand_in(capture, record->task);
 	struct task *next = task_or_stand_in(capture, record->other);
 	// When a thread calls exec, the leader that it replaces ends under the caller's id.
-	if (UNLIKELY(record->state == STATE_DEAD && !previous->linger_until))
-		previous = &capture->tasks.stranger;
+	if (UNLIKELY(record->state == STATE_DEAD && !previous->linger_until)) {
+		previous = capture_find_task(capture, process_of(previous->thread.team)->key);
+		if (!previous || !previous->linger_until)
+			previous = &capture->tasks.stranger;
+	}
 
 	if (UNLIKELY(record->is_private) && !is_stand_in(previous))
 		tasks_note_private(capture, process_of(previous->thread.team));
@@ -83,7 +86,7 @@ static inline void handle_switch(struct capture *capture, uint32_t cpu,
 static inline void handle_wakeup(struct capture *capture, uint32_t cpu,
 				 const struct sched_record *record)
 {
-	struct task *task = capture_find_task(capture, record->task);
+	struct task *task = capture_find_actor(capture, record->task);
 	if (!task)
 		return;
 	task->thread.priority = haiku_priority(record->priority);

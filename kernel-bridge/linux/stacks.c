@@ -109,7 +109,7 @@ bool stacks_unwind(struct capture *capture, struct task *task, const struct stac
 
 bool stacks_handle_sample(struct capture *capture, uint32_t cpu, const struct stack_record *record)
 {
-	struct task *task = capture_find_task(capture, record->header.task);
+	struct task *task = capture_find_actor(capture, record->header.task);
 	if (!task) {
 		if (capture->tasks.is_whole && capture->tasks.sees_every_task)
 			losses_add(&capture->losses, LOSS_SAMPLES, capture->keeper.now);

@@ -28,6 +28,15 @@ static struct process *find_process(const struct capture *capture, uint32_t key)
 	return id_map_get(&capture->tasks.processes_by_key, key);
 }
 
+struct task *tasks_find_successor(const struct capture *capture, uint32_t key)
+{
+	const struct process *process = find_process(capture, key);
+	struct thread *thread = process ? TAILQ_FIRST(&process->team.threads) : NULL;
+	while (thread && task_of(thread)->linger_until)
+		thread = TAILQ_NEXT(thread, in_team);
+	return thread ? task_of(thread) : NULL;
+}
+
 static void copy_name(char name[B_OS_NAME_LENGTH], const struct task_record *record)
 {
 	memset(name, 0, B_OS_NAME_LENGTH);

@@ -21,6 +21,9 @@ void tasks_clear(struct capture *capture); // without events
 
 // Returns false if it must be called again, after an errand that it started.
 bool tasks_handle(struct capture *capture, const struct task_record *record);
+// A thread that calls exec takes its leader's id some time before the exec is reported. Returns
+// that thread for the id of a leader that has been removed, or NULL.
+struct task *tasks_find_successor(const struct capture *capture, uint32_t key);
 // Removes those that a scan of every task, begun at `start_time`, did not find.
 void tasks_remove_missing(struct capture *capture, int64_t start_time);
 // Its process goes with the last one.

@@ -34,6 +34,14 @@ def test_exec_from_another_thread_is_whole_and_takes_no_more_memory_each_time(da
     assert run_chain(11000) < after_few + (2 << 20)
 
 
+def test_a_thread_keeps_its_events_while_it_takes_its_leaders_id(profctl):
+    recording = profctl.record(build("stacks/exec_chain", "-static"), 1000, witness=False)
+    assert recording.value("SELECT count(*) FROM losses") == 0
+    # Each exec ends two threads. What is left of a switch that went unseen is a supplied one.
+    assert recording.value("SELECT count(*) FROM switches WHERE previous_state = 7 AND "
+                           "NOT supplied") >= 1000
+
+
 def anonymous_bytes(pid):
     with open(f"/proc/{pid}/status") as status:
         return int(status.read().split("RssAnon:")[1].split()[0]) * 1024
