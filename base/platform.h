@@ -9,6 +9,7 @@
 extern const char platform_socket_path[];
 extern const char platform_opener[]; // the program that shows a file on the desktop
 extern const char platform_service_command[]; // what starts the installed daemon
+extern const char platform_curl_library[]; // for dlopen()
 extern const gid_t platform_trusted_group; // It may write to the socket's directory. Or -1.
 
 // Who is at the other end of a Unix socket, as of its connect() or listen().

@@ -14,6 +14,7 @@
 const char platform_socket_path[] = "/var/run/profilerd.sock";
 const char platform_service_command[] =
 	"sudo launchctl bootstrap system /Library/LaunchDaemons/profilerd.plist";
+const char platform_curl_library[] = "/usr/lib/libcurl.4.dylib";
 const gid_t platform_trusted_group = 1; // daemon, the group of /var/run
 const char platform_opener[] = "open";
 

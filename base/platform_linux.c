@@ -17,6 +17,7 @@
 
 const char platform_socket_path[] = "/run/profilerd/profilerd.sock";
 const char platform_service_command[] = "sudo systemctl start profilerd.socket";
+const char platform_curl_library[] = "libcurl.so.4";
 const gid_t platform_trusted_group = (gid_t)-1;
 const char platform_opener[] = "xdg-open";
 

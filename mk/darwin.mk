@@ -5,7 +5,7 @@ LIBRARY_PREFIX ?= $(shell brew --prefix)
 LIBRARY_PREFIX := $(LIBRARY_PREFIX)
 
 # Homebrew keeps a library that macOS also has, in an older version, out of its main directories.
-prefixes := $(wildcard $(addprefix $(LIBRARY_PREFIX)/opt/,sqlite ncurses curl)) $(LIBRARY_PREFIX)
+prefixes := $(wildcard $(addprefix $(LIBRARY_PREFIX)/opt/,sqlite ncurses)) $(LIBRARY_PREFIX)
 PROJECT_CPPFLAGS += -D_DARWIN_C_SOURCE -include base/compat_darwin.h $(prefixes:%=-isystem %/include)
 PROJECT_LDFLAGS := -Wl,-dead_strip $(prefixes:%=-L%/lib)
 

@@ -35,7 +35,7 @@ macos-%: $(MACOS)/cache/%/done
 $(MACOS)/cache/headers/include:
 	@mkdir -p $@
 	@ln -s $(wildcard $(addprefix /usr/include/,event2 msgpack* jansson*.h ini.h sqlite3.h zstd*.h \
-		libdeflate.h ut*sh.h ncurses* curses.h unctrl.h */curl)) $@
+		libdeflate.h xxhash.h ncurses* curses.h unctrl.h */curl)) $@
 
 # For CI: compiles every file with warnings as errors, and links without the libraries.
 macos-check: $(MACOS_ARCHS:%=$(MACOS)/cache/cc-%) | $(MACOS)/cache/headers/include

@@ -2,11 +2,7 @@
 
 #include <dlfcn.h>
 
-#ifdef __APPLE__
-#define LIBRARY "libcurl.4.dylib"
-#else
-#define LIBRARY "libcurl.so.4"
-#endif
+#include "base/platform.h"
 
 struct curl_library libcurl;
 
@@ -14,7 +10,7 @@ struct curl_library libcurl;
 
 int curl_library_load(struct error *err)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW);
+	void *library = dlopen(platform_curl_library, RTLD_NOW);
 	if (library CURL_FUNCTIONS(FIND_CURL_FUNCTION))
 		return 0;
 	return error_set(err, -ENOSYS, "cannot load libcurl: %s\n  install it (Debian: libcurl4)",

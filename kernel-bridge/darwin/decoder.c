@@ -3,6 +3,8 @@
 
 // A thread that was sampled in the kernel can sleep there for ever.
 #define HOLD_SAMPLES_NS (2 * NS_PER_S)
+// Long enough for an idle thread to give itself away.
+#define BRIEF_LOOKAHEAD_NS NS_PER_MS
 
 int kd_decoder_init(struct kd_decoder *decoder, const struct kd_decoder_config *config)
 {
@@ -59,6 +61,8 @@ void kd_decoder_want(struct kd_decoder *decoder, const struct bridge_demand *dem
 	decoder->sample_period_ns = demand->sample_period_ns;
 	decoder->snapshot_period_ns = demand->snapshot_period_ns;
 	decoder->parser.takes_values = demand->flags & PROFILERD_SNAPSHOT_EVENTS;
+	decoder->parser.takes_wait_stacks =
+		demand->flags & PROFILERD_OFFCPU_EVENTS && !decoder->config.lacks_stacks;
 	const struct team *team;
 	TAILQ_FOREACH(team, &decoder->keeper.census.teams, in_census)
 		kd_decoder_want_team(decoder, team, kd_team_of(team)->wanted);
@@ -141,13 +145,21 @@ static kd_fact_handler *const handlers[] = {
 	[KD_FACT_SYNCED] = on_synced,
 };
 
+static int64_t patience_for(const struct kd_decoder *decoder, enum kd_fact_kind kind)
+{
+	bool is_whole = kind == KD_FACT_SWITCH || kind == KD_FACT_DISK || kind == KD_FACT_FINDING ||
+			(kind == KD_FACT_WAKEUP && !decoder->parser.takes_wait_stacks);
+	return is_whole ? BRIEF_LOOKAHEAD_NS : KD_LOOKAHEAD_NS;
+}
+
 static struct kd_fact *next_ready(const struct kd_decoder *decoder)
 {
 	const struct kd_facts *facts = &decoder->parser.facts;
 	struct kd_fact *fact = kd_facts_oldest(facts);
-	bool is_ready = fact && (fact->time <= decoder->parser.time - KD_LOOKAHEAD_NS ||
-				 facts->taken < decoder->ready_until ||
-				 kd_facts_count(facts) > KD_MAX_WAITING_FACTS);
+	bool is_ready =
+		fact && (fact->time <= decoder->parser.time - patience_for(decoder, fact->kind) ||
+			 facts->taken < decoder->ready_until ||
+			 kd_facts_count(facts) > KD_MAX_WAITING_FACTS);
 	return is_ready ? fact : NULL;
 }
 

@@ -14,7 +14,8 @@
 // Team 0 has only stand-ins, so kernel_task, whose pid is 0, is given an id that no process has.
 #define KD_KERNEL_TASK_ID (KD_MAX_PID + 1)
 
-// How long a fact waits for later records. A wait's stack comes only once its thread runs again.
+// The longest that a fact waits for later records. A wait's stack comes only once its thread runs
+// again.
 #define KD_LOOKAHEAD_NS (100 * NS_PER_MS)
 #define KD_MAX_WAITING_FACTS (1 << 20)
 
@@ -72,6 +73,7 @@ struct kd_decoder_config {
 	size_t max_threads, max_images_per_team;
 	// A file has no system to ask: its records alone name threads, and make snapshots.
 	bool is_file;
+	bool lacks_stacks;
 };
 
 struct kd_decoder {
@@ -146,5 +148,5 @@ static inline struct kd_team *kd_team_of(const struct team *team)
 static inline bool kd_team_is_wanted(const struct kd_decoder *decoder, const struct team *team,
 				     uint32_t flags)
 {
-	return (decoder->flags_everywhere | kd_team_of(team)->wanted) & flags;
+	return decoder->flags_everywhere & flags || kd_team_of(team)->wanted & flags;
 }

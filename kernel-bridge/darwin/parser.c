@@ -121,7 +121,8 @@ static void on_made_runnable(struct kd_parser *parser, const struct kd_cpu *cpu,
 	fact->tid = record->args[0];
 	fact->woken.waker = cpu->in_interrupt ? 0 : record->tid;
 	fact->woken.priority = (uint8_t)record->args[1];
-	struct kd_trail *trail = kd_parser_trail(parser, fact->tid);
+	struct kd_trail *trail =
+		parser->takes_wait_stacks ? kd_parser_trail(parser, fact->tid) : NULL;
 	if (!trail)
 		return;
 	fact->stack = kd_take_wait_stack(trail);

@@ -53,7 +53,7 @@ struct kd_parser {
 	size_t max_threads;
 	// Whether the user stack of a sample that an event caused counts as a sample.
 	bool takes_event_samples;
-	bool takes_values;
+	bool takes_values, takes_wait_stacks;
 
 	int64_t time; // of the latest fact
 	uint64_t late, skipped; // facts out of order; those beyond memory or max_threads

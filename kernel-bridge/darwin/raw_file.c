@@ -113,6 +113,7 @@ struct overview {
 	} cpus[KD_MAX_CPUS];
 	uint32_t cpu_count;
 	uint64_t user_stacks;
+	bool has_stacks;
 	uint64_t gaps[GAPS_KEPT]; // between two firings of the timer on one CPU
 	size_t gap_count;
 };
@@ -130,6 +131,7 @@ static void look_at(struct overview *overview, const struct kd_record *record)
 	    class == KD_IMAGES >> 8 || class == KD_SAMPLES >> 8)
 		overview->cpu_count = MAX(overview->cpu_count, record->cpu + 1);
 
+	overview->has_stacks |= KD_SUBCLASS(record->id) == KD_SAMPLED_STACKS;
 	if (record->id == KD_USER_STACK) {
 		overview->user_stacks++;
 	} else if (record->id == (KD_IDLE | KD_START)) {
@@ -190,6 +192,7 @@ static int look_over_records(struct kd_raw_file *file, struct error *err)
 	if (first == UINT64_MAX)
 		return error_set(err, -EINVAL, "it holds no records of any thread");
 	file->start_time = MAX(kd_ticks_to_ns(file->timebase, first), 1);
+	file->has_stacks = overview->has_stacks;
 	file->sample_period_ns = kd_ticks_to_ns(file->timebase, ticks_per_sample(overview));
 	return 0;
 }

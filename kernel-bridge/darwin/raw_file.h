@@ -20,6 +20,7 @@ struct kd_raw_file {
 	// From a first pass over the records.
 	uint32_t cpu_count;
 	int64_t start_time;
+	bool has_stacks;
 	int64_t sample_period_ns; // the CPU time that a sample stands for; 0 without samples
 };
 

@@ -133,7 +133,8 @@ int kd_replay_create(struct bridge **bridge_ret, int fd, const struct bridge_con
 					      file->cpu_count,
 					      config->max_threads,
 					      config->max_images_per_team,
-					      .is_file = true };
+					      .is_file = true,
+					      .lacks_stacks = !file->has_stacks };
 	if (kd_decoder_init(&replay->decoder, &decoding) < 0)
 		return error_no_memory(err);
 	kd_decoder_reach(&replay->decoder, file->start_time);
