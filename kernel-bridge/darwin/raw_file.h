@@ -1,6 +1,8 @@
 // A raw kdebug file of version 2: a header, a map of the threads that were alive, then records.
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/error.h"
 #include "kernel-bridge/darwin/kdebug.h"
 
