@@ -38,5 +38,8 @@ int64_t platform_cpu_ns(pid_t pid);
 // Gives the absolute path of the running program.
 int platform_program_path(char *path, size_t size);
 
+// Gives freed memory back to the system, which the allocator would keep after a burst.
+void platform_trim_memory(void);
+
 // Closes every descriptor from `first` on.
 void platform_close_from(int first);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <libproc.h>
 #include <mach/mach_time.h>
+#include <malloc/malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/ucred.h>
@@ -113,4 +114,9 @@ void platform_close_from(int first)
 int platform_program_path(char *path, size_t size)
 {
 	return proc_pidpath(getpid(), path, (uint32_t)size) > 0 ? 0 : -errno;
+}
+
+void platform_trim_memory(void)
+{
+	malloc_zone_pressure_relief(NULL, 0);
 }

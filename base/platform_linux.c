@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/sockios.h>
+#include <malloc.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -102,4 +103,9 @@ int platform_program_path(char *path, size_t size)
 		return -errno;
 	path[length] = '\0';
 	return 0;
+}
+
+void platform_trim_memory(void)
+{
+	malloc_trim(0);
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/platform.h"
 #include "daemon/requests.h"
 #include "daemon/server.h"
 #include "daemon/timer.h"
@@ -31,6 +32,7 @@ static void drop_subscription(struct client *client)
 		return;
 	capture_remove(&client->server->capture, client->subscription);
 	subscription_destroy(TAKE_PTR(client->subscription));
+	platform_trim_memory();
 }
 
 static void begin_closing(struct client *client)
