@@ -6,11 +6,12 @@
 
 #include "base/error.h"
 
-#define CURL_FUNCTIONS(X)                                                               \
-	X(easy_init)                                                                    \
-	X(easy_cleanup)                                                                 \
-	X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_strerror) X(slist_append) \
-		X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free)
+// clang-format off
+#define CURL_FUNCTIONS(X) \
+	X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_perform) X(easy_getinfo) \
+	X(easy_strerror) X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) \
+	X(url_cleanup) X(free)
+// clang-format on
 
 #define DECLARE_CURL_FUNCTION(name) __typeof__(curl_##name) *(name);
 
