@@ -27,8 +27,8 @@ def measure_ours(profctl, command):
 
 
 def measure_perf(path, command, mode):
-    run_measured(need_tool("perf"), "record", "-N", "-m", "2048", "-e", "cpu-clock", "-F", 999,
-                 "--call-graph", mode, "-o", path, "--", *command)
+    run_measured(need_tool("perf"), "record", "-N", "--no-bpf-event", "-m", 2048, "-F", 999,
+                 "-e", "cpu-clock", "--call-graph", mode, "-o", path, "--", *command)
     text = output_of("perf", "script", "-i", path, "--no-inline", "-F", "tid,ip,sym",
                      stderr=subprocess.DEVNULL)
     samples = text.strip().split("\n\n")
