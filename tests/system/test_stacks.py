@@ -31,6 +31,11 @@ CALLERS_OF_LEAF = {
 }
 
 
+@pytest.fixture
+def profctl(module_profctl):
+    return module_profctl
+
+
 @pytest.mark.parametrize("situation", CALLERS_OF_LEAF)
 def test_callers_are_those_in_the_source(profctl, situation):
     stacks = sample(profctl, build("stacks/situations"), situation)
