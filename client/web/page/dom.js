@@ -61,10 +61,12 @@ export function emptyState(text, isFailure = false) {
 export function prepareCanvas(canvas) {
 	const { clientWidth: width, clientHeight: height } = canvas;
 	const ratio = window.devicePixelRatio;
-	canvas.width = Math.round(width * ratio);
-	canvas.height = Math.round(height * ratio);
+	const size = { width: Math.round(width * ratio), height: Math.round(height * ratio) };
+	if (canvas.width !== size.width || canvas.height !== size.height)
+		Object.assign(canvas, size);
 	const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-	pen.scale(ratio, ratio);
+	pen.setTransform(ratio, 0, 0, ratio, 0, 0);
+	pen.clearRect(0, 0, width + 1, height + 1);
 	pen.font = "11.5px Inter, system-ui, sans-serif";
 	// Without it, some fonts turn the x of 0x7f into a sign.
 	Object.assign(pen, { letterSpacing: "0.01px" });

@@ -7,7 +7,7 @@ import { BOX_HEIGHT, boxAt, buildBoxes, matchingTime, paintBox, pathTo, placeBox
 import { counted, duration, percent, printable, spanText } from "./format.js";
 import { profileView, recording, scopeEdition, scopeQuery, scopeSpan, spanQuery } from "./recording.js";
 import { choose, state } from "./state.js";
-import { colors } from "./theme.js";
+import { colors, theme } from "./theme.js";
 
 /** @type {Record<string, string>} */
 const EMPTY = {
@@ -48,6 +48,7 @@ let placed = [];
 let hovered = null;
 /** The path of the box that the keys move from. */
 let cursor = "";
+let look = "";
 
 export function toggleInverted() {
 	choose({ inverted: !state.inverted, focus: "" });
@@ -122,6 +123,7 @@ function draw() {
 		if (place.box === hovered || (place.box === current && scroller.matches(":focus-visible")))
 			pen.strokeRect(place.x + 0.5, y + 0.5, Math.max(place.width - 2, 1), BOX_HEIGHT - 2);
 	}
+	pen.globalAlpha = 1;
 	summary.textContent = summarise(loader.answer, root);
 	showReading(current);
 }
@@ -213,6 +215,8 @@ export const flamePane = {
 			cursor = state.focus;
 		loader.want({ ...scopeQuery(), ...baseQuery(), view: profileView(), roots: state.roots, inverted: Number(state.inverted),
 			kernel: Number(state.kernel), focus: state.focus, search: state.search }, scopeEdition());
-		redraw();
+		if (look !== [state.focus, state.search, theme.dark].join())
+			redraw();
+		look = [state.focus, state.search, theme.dark].join();
 	},
 };

@@ -23,11 +23,20 @@ export function channels(color) {
 	return [1, 3, 5].map(at => parseInt(color.slice(at, at + 2), 16));
 }
 
+const MIX_STEPS = 32;
+/** @type {Map<string, string>} */
+const mixes = new Map();
+
 /** @param {string} from @param {string} to @param {number} share */
 export function mix(from, to, share) {
-	const target = channels(to);
-	return "#" + channels(from).map((value, i) =>
-		Math.round(value + (target[i] - value) * share).toString(16).padStart(2, "0")).join("");
+	const step = Math.round(share * MIX_STEPS), key = from + to + step;
+	let color = mixes.get(key);
+	if (!color) {
+		const target = channels(to);
+		mixes.set(key, color = "#" + channels(from).map((value, i) =>
+			Math.round(value + (target[i] - value) * step / MIX_STEPS).toString(16).padStart(2, "0")).join(""));
+	}
+	return color;
 }
 
 // They avoid the hues that stand for states.

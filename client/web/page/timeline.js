@@ -78,7 +78,8 @@ function labelOf(row, place) {
 
 function drawLabels() {
 	const [first, end] = inSight(ROWS_AHEAD);
-	const look = [first, end, cursor, state.ids].join();
+	const look = [first, cursor, state.ids, rows.slice(first, end).map(row => [row.key, row.name, row.detail]),
+		recording.threads.reduce((sum, thread) => sum + thread.run_ns, 0)].join();
 	if (look === labelled)
 		return;
 	labelled = look;
@@ -161,7 +162,6 @@ function updateRows() {
 		return;
 	rowsAreFor = wanted;
 	rowsAreOf = recording.threads;
-	labelled = "";
 	rows = rowsFor(viewSpan());
 	labels.style.height = `${rows.length * ROW}px`;
 }
