@@ -13,6 +13,7 @@ from harness.workloads import build
 
 SECONDS = 5
 SETTLING_S = 2
+HIGHEST_RATE = 15_000
 RING_BUFFER = 27
 CPU_LIMIT_PERCENT, MEMORY_LIMIT_MB = 0.5, 125
 
@@ -53,7 +54,10 @@ def machine_switches():
 def run_workload():
     before = machine_switches()
     used = run_measured("taskset", "-c", CPUS[-1], build("steady"), SECONDS)
-    return {"workload_ns": used["cpu_ns"], "rate": (machine_switches() - before) / SECONDS}
+    rate = (machine_switches() - before) / SECONDS
+    if rate > HIGHEST_RATE:
+        raise SpoiledRun(f"other work made it {rate:,.0f} switches a second")
+    return {"workload_ns": used["cpu_ns"], "rate": rate}
 
 
 def run_recorded(profctl):
