@@ -94,6 +94,20 @@ static void add_team(struct decoder *decoder, const wire_event *event)
 	set_process(decoder, team, wire->team);
 }
 
+static void follow_exec(struct decoder *decoder, struct live_thread *live, uint32_t team,
+			uint16_t cpu)
+{
+	const struct team *row = &decoder->model->teams.items[team];
+	struct thread *thread = changed_thread(decoder, live);
+	thread->team = team;
+	thread->name = row->name;
+	if (live->pid == decoder->launched_pid)
+		thread->start_time = decoder->time;
+	live->object_key = 0;
+	event_list_add(&decoder->events,
+		       (struct event){ decoder->time, live->row, cpu, EVENT_EXEC, .team = team });
+}
+
 static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t cpu)
 {
 	const struct system_profiler_team_exec *wire = profilerd_event_payload(event);
@@ -117,15 +131,12 @@ static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t
 	team->row = model_put_team(decoder->model, row);
 
 	struct live_thread *leader = decoder_thread(decoder, wire->team);
-	if (leader) {
-		struct thread *thread = changed_thread(decoder, leader);
-		thread->team = team->row;
-		thread->name = name;
-		if (is_launch)
-			thread->start_time = decoder->time;
-		leader->object_key = 0;
-		event_list_add(&decoder->events, (struct event){ decoder->time, leader->row, cpu,
-								 EVENT_EXEC, .team = team->row });
+	if (leader && leader->pid == wire->team) {
+		follow_exec(decoder, leader, team->row, cpu);
+	} else { // On macOS no thread has its team's id.
+		ID_MAP_FOREACH(&decoder->threads, entry)
+			if (((struct live_thread *)entry->pointer)->pid == wire->team)
+				follow_exec(decoder, entry->pointer, team->row, cpu);
 	}
 	if (is_launch)
 		decoder_start(decoder);

@@ -239,3 +239,20 @@ def test_profctl_records_more_than_one_read_holds(mac, daemon, tmp_path, closing
     assert recording.stacks() == {("sh", "sh+0x20", "sh+0x10"): 2000}
     assert recording.value(f"SELECT count(*) FROM waits WHERE waker_tid = {SHELL}"
                            " AND kind = 'futex' AND stack LIKE '%sh+0x40;sh+0x30'") == 2000
+
+
+def test_reports_follow_the_thread_that_an_exec_makes(mac, daemon, tmp_path, closing):
+    profctl = closing(Profctl(tmp_path, daemon))
+    profctl.run("start", "-o", "mac.db", "--pid", 60)
+    trace = mac.trace()
+    trace.new_thread(OTHER, 601, 60, "other", for_exec=True)
+    trace.exec(601, 60, "cc")
+    trace.exit(OTHER, 60, 0, 601)
+    trace.new_thread(601, 602, 60, "cc")
+    trace.sample(601, 60)
+    trace.user_stack(601, [TEXT])
+    mac.run(trace)
+    profctl.run("stop")
+    assert "thread 601 of cc (pid 60)" in profctl.run("why", "mac.db").stdout
+    report = profctl.run("report", "mac.db", "--view", "cpu", "--by", "command").stdout
+    assert "cc" in report.split() and "other" not in report.split()
