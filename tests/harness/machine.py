@@ -59,12 +59,22 @@ def process_stat(pid, tid=None):
     return dict(enumerate([state.decode(), *map(int, numbers)], start=3))
 
 
+def read_of_each_thread(pid, name):
+    """The texts of a file in /proc/PID/task/*, but for threads that end meanwhile."""
+    texts = []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for tid in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text())
+    return texts
+
+
 def process_tree(pid):
     """The pids of a process and its living descendants."""
     pids = [pid]
     for parent in pids:
-        for children in Path(f"/proc/{parent}/task").glob("*/children"):
-            pids += map(int, children.read_text().split())
+        for children in read_of_each_thread(parent, "children"):
+            pids += map(int, children.split())
     return pids
 
 
@@ -75,8 +85,8 @@ def cpu_ns(pid):
 
 def wakeups(pids):
     """How often the living threads of these processes have gone to sleep."""
-    return sum(int(status.read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
-               for pid in pids for status in Path(f"/proc/{pid}/task").glob("*/status"))
+    return sum(int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
+               for pid in pids for status in read_of_each_thread(pid, "status"))
 
 
 def peak_resident_bytes(pid):
