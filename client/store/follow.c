@@ -5,6 +5,8 @@
 #include "client/store/recording_file.h"
 
 #define LOG_PATIENCE_MS 1000
+#define HEADER_PATIENCE_MS 100
+#define LOG_TURNS 3
 
 // Losses and clocks come in time order, and the file may have forgotten the oldest.
 static void adopt_facts(struct model *model, const struct model *facts)
@@ -92,18 +94,26 @@ static int extend_segments(struct recording *recording, size_t first_chunk, stru
 	return result;
 }
 
-// The recorder can merge its log into the file only while nobody else has that open.
+// The recorder can leave its log only while nobody else has the file open. It deletes the log
+// first, and then changes the file's header. Whoever opens the file in between makes a new log and
+// would keep the recorder waiting, so a log that is back means another turn.
 static int let_recorder_finish(struct recording *recording, struct error *err)
 {
 	char log[PATH_MAX + 8];
 	snprintf(log, sizeof(log), "%s-wal", sqlite3_db_filename(recording->db, "main"));
-	recording_disconnect(recording);
-	for (int waited_ms = 0; waited_ms < LOG_PATIENCE_MS && access(log, F_OK) == 0;)
-		waited_ms += sqlite3_sleep(5);
-	int result = recording_connect(recording, err);
-	if (result == 0)
+	for (int turn = 0; turn < LOG_TURNS; turn++) {
+		recording_disconnect(recording);
+		for (int waited_ms = 0; waited_ms < LOG_PATIENCE_MS && access(log, F_OK) == 0;)
+			waited_ms += sqlite3_sleep(5);
+		sqlite3_sleep(HEADER_PATIENCE_MS);
+		int result = recording_connect(recording, err);
+		if (result < 0)
+			return result;
 		DATABASE_RUN(recording->db, NULL, "COMMIT");
-	return result;
+		if (access(log, F_OK) != 0)
+			break;
+	}
+	return 0;
 }
 
 static int read_news(struct recording *recording, struct error *err)
