@@ -183,7 +183,7 @@ int subscription_create(struct subscription **subscription_ret, const struct mes
 
 void subscription_destroy(struct subscription *subscription)
 {
-	view_deinit(&subscription->view);
+	view_release(&subscription->view);
 	if (subscription->ring)
 		munmap(subscription->ring, subscription->terms.buffer_size);
 	fd_cleanup(&subscription->ring_fd);

@@ -152,7 +152,7 @@ static int start_serving(struct dashboard *dashboard, struct error *err)
 				    .min_duration_ns = dashboard->invocation->min_duration_ns };
 	source->title = output ? NULL : "live";
 	source->follows = true;
-	return source_init(source, err) ?: server_start(dashboard->server, source, err);
+	return source_init(source, err) ?: server_spawn(dashboard->server, source, err);
 }
 
 static void note_start(const struct session *session)

@@ -236,7 +236,7 @@ static void *dispatch(void *base)
 	return NULL;
 }
 
-int server_start(struct server *server, struct source *source, struct error *err)
+int server_spawn(struct server *server, struct source *source, struct error *err)
 {
 	server->source = source;
 	event_active(server->tick, EV_TIMEOUT, 0);

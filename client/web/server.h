@@ -23,4 +23,4 @@ const char *server_url(const struct server *server);
 int server_run(struct server *server, struct source *source, struct error *err);
 
 // Serves on a thread of its own, which has the source to itself until the server is destroyed.
-int server_start(struct server *server, struct source *source, struct error *err);
+int server_spawn(struct server *server, struct source *source, struct error *err);

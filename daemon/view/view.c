@@ -22,7 +22,7 @@ int view_init(struct view *view)
 	return view->outlet.failed ? -ENOMEM : 0;
 }
 
-void view_deinit(struct view *view)
+void view_release(struct view *view)
 {
 	for (size_t slot = 0; slot < view->teams.capacity; slot++)
 		id_map_deinit(&view->teams.items[slot].images);

@@ -102,7 +102,7 @@ struct view {
 // The caller has set `outlet`, `settings`, `scope`, `census` and the callback in a zeroed view,
 // which then owns the outlet and the scope. Returns 0 or -ENOMEM.
 int view_init(struct view *view);
-void view_deinit(struct view *view);
+void view_release(struct view *view);
 
 // Begins and ends the stream. Call these and view_catch_up() only between the bridge's events, or
 // on those that change nothing in the census.

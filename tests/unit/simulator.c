@@ -347,7 +347,7 @@ static void finish(struct reader *reader)
 	printf("dropped %" PRIu64 "\n", reader->view.dropped);
 	fclose(reader->output);
 	free(reader->view.outlet.ring.header);
-	view_deinit(&reader->view);
+	view_release(&reader->view);
 }
 
 // Prints the truth about everything, in the scope or not, and frees it.
