@@ -19,6 +19,7 @@
 struct open_file {
 	struct symbol_file *symbols;
 	int64_t used_at;
+	bool lacks_addresses; // It could not be read, so nothing says where its offsets load.
 };
 
 // A location whose name can still turn up, or be replaced.
@@ -121,7 +122,7 @@ static bool close_oldest_file(struct name_worker *worker, int64_t time)
 	return true;
 }
 
-static struct symbol_file *file_of(struct name_worker *worker, const struct name_job *job)
+static const struct open_file *file_of(struct name_worker *worker, const struct name_job *job)
 {
 	struct open_file *file = id_map_get(&worker->files, job->source);
 	if (!file) {
@@ -142,10 +143,11 @@ static struct symbol_file *file_of(struct name_worker *worker, const struct name
 			origin.build_id = uuid;
 			origin.build_id_size = MACHO_UUID_SIZE;
 		}
+		file->lacks_addresses = origin.fd < 0 && !origin.build_id;
 		file->symbols = symbol_file_open(worker->symbolizer, &origin);
 	}
 	file->used_at = worker->now;
-	return file->symbols;
+	return file;
 }
 
 static const char *copy_text(char **room, const char *text)
@@ -192,13 +194,15 @@ static bool is_named(const struct symbol *symbol)
 static void name_in_file(struct name_worker *worker, const struct name_job *job,
 			 name_answer_list *answers)
 {
-	struct symbol_file *file = file_of(worker, job);
+	const struct open_file *opened = file_of(worker, job);
+	struct symbol_file *file = opened ? opened->symbols : NULL;
 	if (!file)
 		return;
 	uint64_t address = symbol_file_address(file, job->address);
 	if (job->kind == NAME_IN_FILE) {
-		answer_location(worker, job->row, address, symbol_file_lookup(file, address),
-				answers);
+		// An offset, stored as an address, would get a wrong name from `symbolize`.
+		answer_location(worker, job->row, opened->lacks_addresses ? 0 : address,
+				symbol_file_lookup(file, address), answers);
 		return;
 	}
 	struct symbol_frame variable = { symbol_file_variable(file, address + job->distance) };

@@ -62,7 +62,8 @@ def check(events, flags=wire.HAIKU, **options):
 
 def test_a_stream_that_keeps_the_promises_passes():
     check([*PRESENT, sample(A, 0x1800), io("request_scheduled"), io("operation_started"),
-           event("wait_object_info", type=MUTEX, object=7), switch(IDLE, A, WAITING, wait=(MUTEX, 7)),
+           event("wait_object_info", type=MUTEX, object=7),
+           switch(IDLE, A, WAITING, wait=(MUTEX, 7)),
            io("operation_finished"), io("request_finished"), enqueue(A), enqueue(IDLE),
            switch(A, IDLE, READY), enqueue(B), enqueue(A), switch(B, A, READY),
            event("thread_removed_from_run_queue", time=50, thread=A), enqueue(A, 15),

@@ -241,8 +241,9 @@ def test_haiku_meets_the_analyzers_rules_and_has_the_same_times(recording, selec
 
 
 def test_the_timelines_stay_sound_when_events_were_lost(profctl):
-    """The recorder is stopped while its smallest ring overflows."""
-    script = 'kill -STOP $PPID; "$0" ping_pong 20000; kill -CONT $PPID; "$0" sleep 200 nap 50'
+    """The recorder is stopped for longer than the daemon keeps a backlog, and its ring fills."""
+    script = ('kill -STOP $PPID; "$0" sleep 600 ping_pong 20000; kill -CONT $PPID; '
+              '"$0" sleep 200 nap 50')
     recording = profctl.record("sh", "-c", script, build("activity"), witness=False,
                                options=["--buffer-size", "64K"])
     lost = recording.value("SELECT sum(count) FROM losses")
