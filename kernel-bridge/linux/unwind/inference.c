@@ -198,6 +198,16 @@ static void apply(struct search *search, struct path *path, struct effect effect
 			effect.kind == EFFECT_LOAD ? load(path, address) : address;
 }
 
+// The last steps of a function that aligned its stack: its frame is gone, and its stack pointer is
+// in a register that is not followed here. Its prologue would only mislead.
+static void rule_out_realigned_exit(struct search *search, const struct path *path)
+{
+	if (search->goal == SIZE_MAX && search->evidence == NO_EVIDENCE && !search->is_generated &&
+	    !path->calls && path->registers[ROLE_SP].kind != VALUE_REGISTER &&
+	    is_initial(path->registers[ROLE_FP], ROLE_FP))
+		search->evidence = RETURN;
+}
+
 static void fork_path(struct search *search, const struct path *path, size_t at)
 {
 	if (search->path_count == PATHS_MAX || at > search->code.size ||
@@ -247,6 +257,7 @@ static bool follow(struct search *search, struct path *path)
 			break;
 		case FLOW_RETURN:
 			offer_exit(search, path, RETURN);
+			rule_out_realigned_exit(search, path);
 			break;
 		case FLOW_TRAP:
 			break;
