@@ -244,9 +244,11 @@ static int push_live(struct push *push, const struct invocation *given, struct e
 				       .min_duration_ns = given->min_duration_ns,
 				       .threads = given->threads.items,
 				       .thread_count = given->threads.count };
+	// Waking up is much of what a pusher costs, and nothing is sent before its interval ends.
+	const struct live_options unhurried = { .subscription.latency_ms = LIVE_POLL_MS };
 	push->courier = (struct courier){ &push->sender, &push->spool };
 	AUTO(capture_cleanup) struct capture *capture = NULL;
-	int result = open_spool(push, err) ?: capture_start(&invocation, DEFAULT_FLAGS, &capture, err)
+	int result = open_spool(push, err) ?: capture_prepare(&invocation, DEFAULT_FLAGS, &capture, err) ?: capture_subscribe(capture, unhurried, true, err) ?: capture_release(capture, err)
 			     ?: courier_start(&push->courier, err);
 	if (result < 0)
 		return result;
