@@ -20,7 +20,8 @@ struct peer {
 };
 
 int platform_peer(int socket, struct peer *peer_ret);
-bool platform_peer_in_group(int socket, gid_t group);
+// Gives the peer's supplementary groups. Returns how many: 0 if they do not all fit.
+size_t platform_peer_groups(int socket, gid_t *groups, size_t capacity);
 
 // Whether the peer has yet to read some of what was sent.
 bool platform_socket_has_unread(int socket);

@@ -42,15 +42,13 @@ int platform_peer(int socket, struct peer *peer_ret)
 }
 
 // The kernel keeps only the first 16 of a user's groups.
-bool platform_peer_in_group(int socket, gid_t group)
+size_t platform_peer_groups(int socket, gid_t *groups, size_t capacity)
 {
 	struct xucred credentials;
-	if (read_credentials(socket, &credentials) < 0)
-		return false;
-	for (int i = 0; i < credentials.cr_ngroups; i++)
-		if (credentials.cr_groups[i] == group)
-			return true;
-	return false;
+	if (read_credentials(socket, &credentials) < 0 || (size_t)credentials.cr_ngroups > capacity)
+		return 0;
+	memcpy(groups, credentials.cr_groups, credentials.cr_ngroups * sizeof(*groups));
+	return credentials.cr_ngroups;
 }
 
 // What is sent goes straight to the peer's buffer, out of our sight. This guards against ordinary

@@ -32,16 +32,12 @@ int platform_peer(int socket, struct peer *peer_ret)
 	return 0;
 }
 
-bool platform_peer_in_group(int socket, gid_t group)
+size_t platform_peer_groups(int socket, gid_t *groups, size_t capacity)
 {
-	socklen_t size = NGROUPS_MAX * sizeof(gid_t);
-	AUTO_FREE gid_t *groups = malloc(size);
-	if (!groups || getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
-		return false;
-	for (size_t i = 0; i < size / sizeof(gid_t); i++)
-		if (groups[i] == group)
-			return true;
-	return false;
+	socklen_t size = capacity * sizeof(*groups);
+	return getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0
+		       ? 0
+		       : size / sizeof(*groups);
 }
 
 bool platform_socket_has_unread(int socket)

@@ -402,15 +402,13 @@ void capture_remove(struct capture *capture, struct subscription *subscription)
 }
 
 int capture_open_file(struct capture *capture, struct file_request *request, uint32_t file,
-		      const struct caller *caller)
+		      const struct bridge_user *user)
 {
 	request->is_done = false;
 	request->ticket = ++capture->last_ticket;
 	if (id_map_set(&capture->file_requests, request->ticket, request) < 0)
 		return -ENOMEM;
-	struct bridge_user user = { caller->uid, caller->gid };
-	int result = bridge_open_file(capture->bridge, file, caller->sees_everything ? NULL : &user,
-				      request->ticket);
+	int result = bridge_open_file(capture->bridge, file, user, request->ticket);
 	if (result < 0)
 		id_map_remove(&capture->file_requests, request->ticket);
 	return result;

@@ -41,6 +41,7 @@ void capture_remove(struct capture *capture, struct subscription *subscription);
 // Makes sure that the readers are served by then.
 void capture_wake_by(struct capture *capture, int64_t time);
 
+// `user` is as for bridge_open_file().
 int capture_open_file(struct capture *capture, struct file_request *request, uint32_t file,
-		      const struct caller *caller);
+		      const struct bridge_user *user);
 void capture_cancel_open(struct capture *capture, struct file_request *request);

@@ -193,8 +193,11 @@ static int open_image(struct client *client, const struct message *request, stru
 				 number);
 	if (!file)
 		return error_set(err, -ENOENT, "the image has no file that can be opened");
+	struct bridge_user user = { client->caller.uid, client->caller.gid };
+	user.group_count =
+		platform_peer_groups(client->connection.socket, user.groups, BRIDGE_MAX_GROUPS);
 	result = capture_open_file(&client->server->capture, &client->file_request, file,
-				   &client->caller);
+				   client->caller.sees_everything ? NULL : &user);
 	if (result < 0)
 		return requests_explain_open_failure(result, err);
 	client->state = CLIENT_OPENING_FILE;

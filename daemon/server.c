@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/socket.h>
 
 #include "base/platform.h"
@@ -32,6 +33,15 @@ void server_remove_client(struct server *server, struct client *client)
 	await_idleness(server);
 }
 
+static bool is_in_group(int socket, gid_t group)
+{
+	AUTO_FREE gid_t *groups = malloc(NGROUPS_MAX * sizeof(*groups));
+	for (size_t i = groups ? platform_peer_groups(socket, groups, NGROUPS_MAX) : 0; i > 0; i--)
+		if (groups[i - 1] == group)
+			return true;
+	return false;
+}
+
 static int identify(const struct server *server, int socket, struct caller *caller_ret,
 		    struct error *err)
 {
@@ -44,9 +54,9 @@ static int identify(const struct server *server, int socket, struct caller *call
 		.pid = peer.pid,
 		.uid = peer.uid,
 		.gid = peer.gid,
-		.sees_everything = peer.uid == 0 ||
-				   (group != NO_GROUP &&
-				    (peer.gid == group || platform_peer_in_group(socket, group))),
+		.sees_everything =
+			peer.uid == 0 ||
+			(group != NO_GROUP && (peer.gid == group || is_in_group(socket, group))),
 		.connect_time = clock_now_ns(),
 	};
 	return 0;

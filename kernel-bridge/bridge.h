@@ -39,10 +39,14 @@ struct bridge_demand {
 	size_t watch_count;
 };
 
+#define BRIDGE_MAX_GROUPS 1024
+
 // An ordinary user, with whose rights a file is to be opened.
 struct bridge_user {
 	uid_t uid;
 	gid_t gid;
+	uint32_t group_count;
+	gid_t groups[BRIDGE_MAX_GROUPS];
 };
 
 struct bridge_counters {

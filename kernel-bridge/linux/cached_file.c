@@ -10,6 +10,16 @@ static int read_status(int fd, struct statx *status_ret)
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, status_ret);
 }
 
+static void read_build_id(int fd, struct image_file *file)
+{
+	AUTO(elf_cleanup) Elf *elf = elf_open(fd);
+	struct elf_layout layout;
+	if (elf && elf_layout_read(elf, &layout) == 0) {
+		file->build_id_size = layout.build_id_size;
+		memcpy(file->build_id, layout.build_id, layout.build_id_size);
+	}
+}
+
 struct cached_file *cached_file_create(int fd)
 {
 	struct cached_file *file = calloc(1, sizeof(*file));
@@ -18,13 +28,8 @@ struct cached_file *cached_file_create(int fd)
 		return NULL;
 	}
 	file->fd = fd;
-	AUTO(elf_cleanup)
-	Elf *elf = fd >= 0 && read_status(fd, &file->status) == 0 ? elf_open(fd) : NULL;
-	struct elf_layout layout;
-	if (elf && elf_layout_read(elf, &layout) == 0) {
-		file->public.build_id_size = layout.build_id_size;
-		memcpy(file->public.build_id, layout.build_id, layout.build_id_size);
-	}
+	if (fd >= 0 && read_status(fd, &file->status) == 0)
+		read_build_id(fd, &file->public);
 	return file;
 }
 
@@ -53,6 +58,16 @@ bool cached_file_is_unchanged(const struct cached_file *file)
 {
 	struct statx status;
 	return read_status(file->fd, &status) == 0 && is_same_version(&file->status, &status);
+}
+
+bool cached_file_holds_same_code(const struct cached_file *file)
+{
+	if (cached_file_is_unchanged(file))
+		return true;
+	struct image_file now = { 0 };
+	read_build_id(file->fd, &now);
+	return now.build_id_size && now.build_id_size == file->public.build_id_size &&
+	       memcmp(now.build_id, file->public.build_id, now.build_id_size) == 0;
 }
 
 uint64_t cached_file_hash(const struct cached_file *file)

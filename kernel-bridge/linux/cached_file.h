@@ -28,6 +28,8 @@ void cached_file_destroy(struct cached_file *file); // Accepts NULL.
 
 // Whether it still holds what it did when it was opened. This never asks a file server.
 bool cached_file_is_unchanged(const struct cached_file *file);
+// Also true after a chmod or a new link, where the build id shows that. It reads, which can block.
+bool cached_file_holds_same_code(const struct cached_file *file);
 // Equal for files that cached_file_is_same().
 uint64_t cached_file_hash(const struct cached_file *file);
 bool cached_file_is_same(const struct cached_file *a, const struct cached_file *b);

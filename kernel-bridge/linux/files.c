@@ -229,7 +229,7 @@ enum file_answer files_find(struct capture *capture, const struct process *proce
 static void load_rules(struct errand *errand)
 {
 	struct rules_loading *loading = (struct rules_loading *)errand;
-	if (cached_file_is_unchanged(loading->file))
+	if (cached_file_holds_same_code(loading->file))
 		loading->rules = unwind_rules_load(loading->file->fd);
 }
 

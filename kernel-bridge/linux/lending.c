@@ -13,13 +13,14 @@ struct lending {
 };
 
 // What has been rewritten in place would give its successor's names.
-static int reopen(int monitor_socket, const struct cached_file *file, struct bridge_user user)
+static int reopen(int monitor_socket, const struct cached_file *file,
+		  const struct bridge_user *user)
 {
-	if (!cached_file_is_unchanged(file))
+	if (!cached_file_holds_same_code(file))
 		return -ENOENT;
-	return privileged_open(monitor_socket,
-			       &(struct privileged_request){ REOPEN_FILE, .fd = file->fd,
-							     .uid = user.uid, .gid = user.gid });
+	return privileged_open(
+		monitor_socket,
+		&(struct privileged_request){ REOPEN_FILE, .fd = file->fd, .user = *user });
 }
 
 static void open_afresh(struct errand *errand)
@@ -30,7 +31,7 @@ static void open_afresh(struct errand *errand)
 		&lending->file->public == capture->files.kernel
 			? privileged_open(capture->config.monitor_socket,
 					  &(struct privileged_request){ OPEN_KERNEL_SYMBOLS })
-			: reopen(capture->config.monitor_socket, lending->file, lending->user);
+			: reopen(capture->config.monitor_socket, lending->file, &lending->user);
 }
 
 static bool hand_over(struct errand *errand)

@@ -70,7 +70,7 @@ static int carry_out(struct privileged_request *request, pid_t engine)
 	case OPEN_MAPPED_FILE:
 		return open_mapped_file(request->tid, &request->mapping);
 	case REOPEN_FILE:
-		return reopen_file(engine, request->fd, request->uid, request->gid);
+		return reopen_file(engine, request->fd, &request->user);
 	case OPEN_KERNEL_SYMBOLS:
 		return open_kernel_symbols();
 	default:

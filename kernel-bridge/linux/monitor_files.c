@@ -171,18 +171,19 @@ int open_mapped_file(pid_t tid, const struct mapped_file *mapping)
 	return fd;
 }
 
-int reopen_file(pid_t owner, int fd, uid_t uid, gid_t gid)
+int reopen_file(pid_t owner, int fd, const struct bridge_user *user)
 {
 	AUTO_CLOSE int place = open_path(O_PATH, "/proc/%d/fd/%d", owner, fd);
 	if (place < 0)
 		return place;
-	if (uid != 0) {
+	if (user->uid != 0) {
 		// The C library's setgroups() would change every thread. Asking for id -1 changes
 		// nothing, and tells whether the call before it worked.
-		setfsgid(gid);
-		setfsuid(uid);
-		if (syscall(SYS_setgroups, 0, NULL) < 0 || (gid_t)setfsgid(-1) != gid ||
-		    (uid_t)setfsuid(-1) != uid)
+		setfsgid(user->gid);
+		setfsuid(user->uid);
+		if (syscall(SYS_setgroups, MIN(user->group_count, BRIDGE_MAX_GROUPS),
+			    user->groups) < 0 ||
+		    (gid_t)setfsgid(-1) != user->gid || (uid_t)setfsuid(-1) != user->uid)
 			return -EACCES;
 	}
 	return open_elf(place);

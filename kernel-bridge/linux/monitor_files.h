@@ -12,4 +12,4 @@ int open_path(int flags, const char *format, ...) PRINTF_LIKE(2);
 int open_mapped_file(pid_t tid, const struct mapped_file *mapping);
 
 // Leaves the calling thread with the user's file rights for good.
-int reopen_file(pid_t owner, int fd, uid_t uid, gid_t gid);
+int reopen_file(pid_t owner, int fd, const struct bridge_user *user);

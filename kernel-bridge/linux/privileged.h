@@ -5,13 +5,15 @@
 #include <limits.h>
 #include <stdint.h>
 
+#include "kernel-bridge/bridge.h"
+
 enum privileged_operation {
 	OPEN_SAMPLER, // a disabled CPU timer on `cpu`, with `period_ns`
 	OPEN_MAPPING_EVENTS, // perf's records of mappings, execs and kernel symbols on `cpu`
 	OPEN_MAPS, // /proc/`tid`/maps
 	OPEN_MAPPED_FILE, // the ELF file or 32-bit vDSO behind `mapping`; -ENOEXEC if it is another
 			  // kind
-	REOPEN_FILE, // the engine's ELF file `fd` afresh, with the rights of `uid` and `gid`
+	REOPEN_FILE, // the engine's ELF file `fd` afresh, with the rights of `user`
 	OPEN_KERNEL_SYMBOLS, // a sealed copy of /proc/kallsyms
 };
 
@@ -30,8 +32,8 @@ struct mapped_file {
 struct privileged_request {
 	uint32_t operation;
 	int32_t cpu, tid, fd;
-	uint32_t uid, gid;
 	uint64_t period_ns;
+	struct bridge_user user;
 	struct mapped_file mapping;
 };
 

@@ -228,6 +228,18 @@ def test_a_user_opens_only_files_that_were_announced_to_it_and_that_it_can_read(
     assert alice.request("open_image", image=images["hidden"][0]).code == "denied"
 
 
+def test_open_image_goes_by_a_user_s_groups_and_the_file_s_present_mode(daemon, run_as, install):
+    program = install("shared", owner=BOB)
+    own = run_as(ALICE, "exec", program, "wait")
+    stream = subscribe_as(daemon, ALICE, IMAGES | DETAILS, pids=[own.pid])
+    wait_until(lambda: len(stream.of("progress")) > 1)
+    [image] = [added.info.id for added in stream.of("image_added")
+               if added.info.name.endswith("/shared")]
+    program.chmod(0o750)
+    assert connect_as(daemon, ALICE).request("open_image", image=image).code == "denied"
+    assert connect_as(daemon, ALICE, [BOB]).request("open_image", image=image).ok
+
+
 def ask_from_inside(daemon, spawn, *wrapper, **request):
     """Subscribes from a process that `wrapper` starts. Returns the reply's scope or code."""
     script = (f"import msgpack, socket; s = socket.socket(socket.AF_UNIX); "
