@@ -5,9 +5,9 @@
 #include "client/fleet/aggregator.h"
 #include "client/fleet/courier.h"
 #include "client/fleet/sql_text.h"
-#include "client/profctl/capture.h"
 #include "client/profctl/fleet_options.h"
 #include "client/profctl/input.h"
+#include "client/profctl/live_input.h"
 #include "client/text/terminal.h"
 #include "client/text/units.h"
 
@@ -179,13 +179,13 @@ static int renew(struct push *push, struct live *live, struct pass *pass, int64_
 }
 
 // What was gathered before a failure is spooled all the same.
-static int follow_capture(struct push *push, struct capture *capture, struct selection *selection,
-			  struct error *err)
+static int follow_input(struct push *push, struct live_input *input, struct selection *selection,
+			struct error *err)
 {
-	struct live *live = capture_live(capture);
+	struct live *live = live_input_stream(input);
 	struct event_batch events;
 	int result;
-	while ((result = capture_read(capture, LIVE_POLL_MS, &events, err)) > 0 &&
+	while ((result = live_input_read(input, LIVE_POLL_MS, &events, err)) > 0 &&
 	       !live_model(live)->info.start_time)
 		continue;
 	if (result <= 0)
@@ -206,7 +206,7 @@ static int follow_capture(struct push *push, struct capture *capture, struct sel
 			result = renew(push, live, &pass, events.time, err);
 			kept_bytes = model_size(pass.model);
 		}
-		result = result ?: capture_read(capture, LIVE_POLL_MS, &events, err);
+		result = result ?: live_input_read(input, LIVE_POLL_MS, &events, err);
 	}
 	selection->until = pass.model->info.end_time;
 	pass_finish(&pass, selection->until);
@@ -247,15 +247,15 @@ static int push_live(struct push *push, const struct invocation *given, struct e
 	// Waking up is much of what a pusher costs, and nothing is sent before its interval ends.
 	const struct live_options unhurried = { .subscription.latency_ms = LIVE_POLL_MS };
 	push->courier = (struct courier){ &push->sender, &push->spool };
-	AUTO(capture_cleanup) struct capture *capture = NULL;
-	int result = open_spool(push, err) ?: capture_prepare(&invocation, DEFAULT_FLAGS, &capture, err) ?: capture_subscribe(capture, unhurried, true, err) ?: capture_release(capture, err)
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
+	int result = open_spool(push, err) ?: live_input_prepare(&invocation, DEFAULT_FLAGS, &input, err) ?: live_input_subscribe(input, unhurried, true, err) ?: live_input_release(input, err)
 			     ?: courier_start(&push->courier, err);
 	if (result < 0)
 		return result;
-	result = follow_capture(push, capture, &selection, err);
+	result = follow_input(push, input, &selection, err);
 	struct error later;
 	int finished = courier_finish(&push->courier, patience_ns, result < 0 ? &later : err);
-	return result ?: finished ?: capture_exit_status(capture);
+	return result ?: finished ?: live_input_exit_status(input);
 }
 
 static int run_push(const struct invocation *invocation, struct error *err)

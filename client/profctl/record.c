@@ -5,13 +5,13 @@ static const char *output = DEFAULT_RECORDING;
 
 static int run_record(const struct invocation *invocation, struct error *err)
 {
-	AUTO(capture_cleanup) struct capture *capture = NULL;
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
 	struct session session = { .recording.path = output };
-	int result = session_run(&session, invocation, &capture, err);
+	int result = session_run(&session, invocation, &input, err);
 	if (result < 0)
 		return result;
-	capture_disconnect(capture);
-	return session_summarize(output, err) ?: capture_exit_status(capture);
+	live_input_disconnect(input);
+	return session_summarize(output, err) ?: live_input_exit_status(input);
 }
 
 const struct command record_command = {

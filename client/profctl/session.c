@@ -23,7 +23,7 @@
 
 struct run {
 	const struct session *session;
-	struct capture *capture;
+	struct live_input *input;
 	struct recorder *recorder;
 	char *absolute_path;
 	bool announced;
@@ -54,7 +54,7 @@ static int subscribe(struct run *run, bool may_start_daemon, struct error *err)
 		options.subscription.latency_ms = BACKGROUND_LATENCY_MS;
 	if (session->watched)
 		options.subscription.latency_ms = WATCHED_LATENCY_MS;
-	int result = capture_subscribe(run->capture, options, may_start_daemon, err);
+	int result = live_input_subscribe(run->input, options, may_start_daemon, err);
 	if (result == -EBUSY && session->name)
 		return error_set(err, result,
 				 "a recording called '%s' is already running\n"
@@ -65,14 +65,14 @@ static int subscribe(struct run *run, bool may_start_daemon, struct error *err)
 
 static int follow_stream(struct run *run, struct error *err)
 {
-	struct live *live = capture_live(run->capture);
+	struct live *live = live_input_stream(run->input);
 	recorder_prepare_stream(run->recorder, live);
 	if (!run->announced)
 		live_hurry(live);
 	int tick_ms = run->session->watched ? WATCHED_LATENCY_MS : TICK_MS;
 	struct event_batch batch;
 	int result;
-	while ((result = capture_read(run->capture, run->announced ? tick_ms : 1, &batch, err)) >
+	while ((result = live_input_read(run->input, run->announced ? tick_ms : 1, &batch, err)) >
 	       0) {
 		if ((result = recorder_add(run->recorder, live, &batch, err)) < 0)
 			break;
@@ -92,7 +92,7 @@ static int reconnect(struct run *run, struct error *err)
 {
 	log_line("the daemon went away; the recording goes on when it is back");
 	int64_t lost_at = clock_now_ns();
-	while (!capture_should_end(run->capture, RECONNECT_MS)) {
+	while (!live_input_should_end(run->input, RECONNECT_MS)) {
 		int result = subscribe(run, clock_now_ns() - lost_at > RESTART_PATIENCE_NS, err);
 		if (result == 0)
 			return 1;
@@ -104,7 +104,7 @@ static int reconnect(struct run *run, struct error *err)
 
 static int record(struct run *run, struct error *err)
 {
-	int result = capture_release(run->capture, err);
+	int result = live_input_release(run->input, err);
 	run->start_time = clock_now_ns();
 	while (result == 0 && (result = follow_stream(run, err)) == -ECONNRESET &&
 	       (run->session->name || run->session->watched)) {
@@ -135,21 +135,21 @@ static void prepare_process(void)
 }
 
 int session_run(const struct session *session, const struct invocation *invocation,
-		struct capture **capture_ret, struct error *err)
+		struct live_input **input_ret, struct error *err)
 {
 	if (strcmp(session->recording.path, "-") == 0)
 		return error_usage(err, "a recording needs a regular file; it cannot go to stdout");
 	AUTO_FREE char *absolute_path = output_path_resolve(session->recording.path, err);
 	if (!absolute_path)
 		return -ENOENT;
-	int result = capture_prepare(invocation, DEFAULT_FLAGS, capture_ret, err);
+	int result = live_input_prepare(invocation, DEFAULT_FLAGS, input_ret, err);
 	if (result < 0)
 		return result;
 	prepare_process();
 
 	struct run run = {
 		.session = session,
-		.capture = *capture_ret,
+		.input = *input_ret,
 		.absolute_path = absolute_path,
 		.announced = !session->started,
 		.progress.shares_terminal = invocation->command,

@@ -1,7 +1,7 @@
-// Joins a capture to a recorder, for `record` and `start`.
+// Joins live input to a recorder, for `record` and `start`.
 #pragma once
 
-#include "client/profctl/capture.h"
+#include "client/profctl/live_input.h"
 #include "client/record/recorder.h"
 
 struct session {
@@ -16,9 +16,9 @@ struct session {
 	void (*started)(const struct session *session);
 };
 
-// Records until the capture ends. `capture_ret` is set even after a failure.
+// Records until the capture ends. `input_ret` is set even after a failure.
 int session_run(const struct session *session, const struct invocation *invocation,
-		struct capture **capture_ret, struct error *err);
+		struct live_input **input_ret, struct error *err);
 
 // Prints the summary of a finished recording on stderr. Fails if the recording ended early.
 int session_summarize(const char *path, struct error *err);

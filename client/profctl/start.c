@@ -88,10 +88,10 @@ static int run_start(const struct invocation *invocation, struct error *err)
 	if (session.recording.max_bytes && session.recording.max_bytes < RECORDER_MIN_BYTES)
 		return error_usage(err, "--max-size takes at least 1M");
 
-	AUTO(capture_cleanup) struct capture *capture = NULL;
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
 	return check_triggers(invocation->flags ?: DEFAULT_FLAGS, err)
 		       ?: (foreground ? 0 : detach(err))
-		       ?: session_run(&session, invocation, &capture, err);
+		       ?: session_run(&session, invocation, &input, err);
 }
 
 const struct command start_command = {

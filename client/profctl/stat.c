@@ -1,7 +1,7 @@
 // profctl stat
 #include "base/clock.h"
-#include "client/profctl/capture.h"
 #include "client/profctl/input.h"
+#include "client/profctl/live_input.h"
 #include "client/report/stat_rows.h"
 #include "client/store/scan.h"
 #include "client/text/units.h"
@@ -57,13 +57,13 @@ static int renew(struct live *live, struct pass *pass, struct periods *periods, 
 	return 0;
 }
 
-static int follow_capture(struct capture *capture, struct selection *selection,
-			  struct stat_rows *stat, struct error *err)
+static int follow_input(struct live_input *input, struct selection *selection,
+			struct stat_rows *stat, struct error *err)
 {
-	struct live *live = capture_live(capture);
+	struct live *live = live_input_stream(input);
 	struct event_batch batch;
 	int result;
-	while ((result = capture_read(capture, LIVE_POLL_MS, &batch, err)) > 0 &&
+	while ((result = live_input_read(input, LIVE_POLL_MS, &batch, err)) > 0 &&
 	       !live_model(live)->info.start_time)
 		continue;
 
@@ -71,7 +71,7 @@ static int follow_capture(struct capture *capture, struct selection *selection,
 	AUTO(pass_deinit) struct pass pass = pass_over(live_model(live), selection);
 	periods_observe(&stat->periods, &pass, every_ns);
 	for (; result > 0 && stat->result == 0;
-	     result = capture_read(capture, batch.count ? 0 : LIVE_POLL_MS, &batch, err)) {
+	     result = live_input_read(input, batch.count ? 0 : LIVE_POLL_MS, &batch, err)) {
 		pass_feed(&pass, &batch);
 		if (!live_has_outgrown(live) || !live_can_renew(live))
 			continue;
@@ -89,9 +89,9 @@ static int follow_capture(struct capture *capture, struct selection *selection,
 static int stat_live(const struct invocation *invocation, struct stat_rows *stat, struct error *err)
 {
 	struct selection selection;
-	AUTO(capture_cleanup) struct capture *capture = NULL;
-	return input_select_live(invocation, &selection, err) ?: capture_start(invocation, HAS_SCHEDULING | HAS_IO, &capture, err)
-		       ?: follow_capture(capture, &selection, stat, err) ?: capture_exit_status(capture);
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
+	return input_select_live(invocation, &selection, err) ?: live_input_start(invocation, HAS_SCHEDULING | HAS_IO, &input, err)
+		       ?: follow_input(input, &selection, stat, err) ?: live_input_exit_status(input);
 }
 
 static int run_stat(const struct invocation *invocation, struct error *err)

@@ -1,6 +1,6 @@
 #include "client/model/stack_text.h"
-#include "client/profctl/capture.h"
 #include "client/profctl/event_json.h"
+#include "client/profctl/live_input.h"
 #include "protocol/event_table.h"
 
 #define USUAL_FLAGS                                                        \
@@ -112,20 +112,20 @@ static int print_lines(struct tail *tail, struct live *live, struct error *err)
 static int run_tail(const struct invocation *invocation, struct error *err)
 {
 	AUTO(tail_deinit) struct tail tail = { .flags = invocation->flags ?: USUAL_FLAGS };
-	AUTO(capture_cleanup) struct capture *capture = NULL;
-	int result = capture_start(invocation, USUAL_FLAGS, &capture, err);
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
+	int result = live_input_start(invocation, USUAL_FLAGS, &input, err);
 	if (result < 0)
 		return result;
-	struct live *live = capture_live(capture);
+	struct live *live = live_input_stream(input);
 	live_set_tap(live, take_event, &tail);
 	struct event_batch batch;
-	while ((result = capture_read(capture, -1, &batch, err)) > 0) {
+	while ((result = live_input_read(input, -1, &batch, err)) > 0) {
 		if ((result = print_lines(&tail, live, err)) < 0)
 			return result;
 		if (live_has_outgrown(live) && (result = live_renew(live, &batch, err)) < 0)
 			return result;
 	}
-	return result ?: capture_exit_status(capture);
+	return result ?: live_input_exit_status(input);
 }
 
 const struct command tail_command = {

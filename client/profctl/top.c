@@ -3,8 +3,8 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "client/profctl/capture.h"
 #include "client/profctl/input.h"
+#include "client/profctl/live_input.h"
 #include "client/store/scan.h"
 #include "client/top/display.h"
 
@@ -83,13 +83,13 @@ static int end_period(struct top *top, struct live *live, int64_t start, int64_t
 	return has_all_names && live_has_outgrown(live) ? renew(top, live, err) : 0;
 }
 
-static int follow(struct top *top, struct capture *capture, struct error *err)
+static int follow(struct top *top, struct live_input *input, struct error *err)
 {
-	struct live *live = capture_live(capture);
+	struct live *live = live_input_stream(input);
 	struct event_batch batch;
 	int64_t start = 0, due = 0, next_keys = 0;
 	int result;
-	for (int wait_ms = 0; (result = capture_read(capture, wait_ms, &batch, err)) > 0;) {
+	for (int wait_ms = 0; (result = live_input_read(input, wait_ms, &batch, err)) > 0;) {
 		if (!start && (start = live_model(live)->info.start_time)) {
 			top->selection.since = start;
 			top->pass = pass_over(live_model(live), &top->selection);
@@ -116,7 +116,7 @@ static int follow(struct top *top, struct capture *capture, struct error *err)
 // COMMAND must neither read our keys nor write over the screen. What it would have written on the
 // terminal goes to `output`.
 static int start_apart(const struct invocation *invocation, FILE *output,
-		       struct capture **capture_ret, struct error *err)
+		       struct live_input **input_ret, struct error *err)
 {
 	AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
 	int saved[3];
@@ -125,7 +125,7 @@ static int start_apart(const struct invocation *invocation, FILE *output,
 		if (saved[fd] >= 0)
 			dup2(fd == STDIN_FILENO ? nothing : fileno(output), fd);
 	}
-	int result = capture_start(invocation, DEFAULT_FLAGS, capture_ret, err);
+	int result = live_input_start(invocation, DEFAULT_FLAGS, input_ret, err);
 	for (int fd = 0; fd < 3; fd++) {
 		if (saved[fd] >= 0)
 			dup2(saved[fd], fd);
@@ -149,17 +149,17 @@ static int top_live(const struct invocation *invocation, struct error *err)
 	AUTO(file_cleanup) FILE *output = tmpfile();
 	if (!output || fcntl(fileno(output), F_SETFD, FD_CLOEXEC) < 0)
 		return error_errno(err, "cannot make a scratch file");
-	AUTO(capture_cleanup) struct capture *capture = NULL;
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
 	AUTO(top_deinit) struct top top = { 0 };
 	int result = input_select_live(invocation, &top.selection, err)
-			     ?: start_apart(invocation, output, &capture, err)
-			     ?: open_display(&top, true, err) ?: follow(&top, capture, err);
+			     ?: start_apart(invocation, output, &input, err)
+			     ?: open_display(&top, true, err) ?: follow(&top, input, err);
 	display_close(&top.display);
 	if (result == 0 && top.display.wants_to_quit && invocation->command) {
-		raise(SIGINT); // The capture passes it on.
-		capture_should_end(capture, KEY_POLL_MS);
+		raise(SIGINT); // The input passes it on.
+		live_input_should_end(input, KEY_POLL_MS);
 	}
-	result = result ?: capture_exit_status(capture);
+	result = result ?: live_input_exit_status(input);
 	print_output(output);
 	return top.display.wants_to_quit ? MIN(result, 0) : result;
 }

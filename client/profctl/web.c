@@ -189,18 +189,18 @@ static int show_live(struct dashboard *dashboard, struct error *err)
 					       .watched = true,
 					       .subscribed = announce_live,
 					       .started = note_start };
-	AUTO(capture_cleanup) struct capture *capture = NULL;
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
 	int result = (output ? 0 : make_scratch(dashboard, err))
-			     ?: session_run(&dashboard->session, invocation, &capture, err);
+			     ?: session_run(&dashboard->session, invocation, &input, err);
 	if (dashboard->serve_result < 0)
 		return error_set(err, dashboard->serve_result, "%s",
 				 dashboard->serve_error.message);
 	if (!dashboard->serving)
 		return result;
-	capture_disconnect(capture);
+	live_input_disconnect(input);
 	if (result < 0)
 		command_print_error(err);
-	capture_wait_for_signal(capture);
+	live_input_wait_for_signal(input);
 	return result < 0 ? EXIT_FAILURE : 0;
 }
 

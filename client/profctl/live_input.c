@@ -1,4 +1,4 @@
-#include "client/profctl/capture.h"
+#include "client/profctl/live_input.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -16,7 +16,7 @@
 // After a signal, the command gets this long to end inside the recording.
 #define SIGNAL_GRACE_NS (200 * NS_PER_MS)
 
-struct capture {
+struct live_input {
 	const struct invocation *invocation;
 	uint32_t flags;
 	struct launch launch;
@@ -72,48 +72,47 @@ static uint32_t needed_flags(uint32_t flags)
 	return flags | IDENTITY_FLAGS;
 }
 
-int capture_prepare(const struct invocation *invocation, uint32_t default_flags,
-		    struct capture **capture_ret, struct error *err)
+int live_input_prepare(const struct invocation *invocation, uint32_t default_flags,
+		       struct live_input **input_ret, struct error *err)
 {
 	if (invocation->whole_system + !!invocation->pids.count + !!invocation->cgroup > 1)
 		return error_usage(err, "-a, --pid and --cgroup do not go together");
-	AUTO(capture_cleanup) struct capture *capture = calloc(1, sizeof(*capture));
-	if (!capture)
+	AUTO(live_input_cleanup) struct live_input *input = calloc(1, sizeof(*input));
+	if (!input)
 		return error_no_memory(err);
-	capture->invocation = invocation;
-	capture->flags = needed_flags(invocation->flags ?: default_flags);
-	capture->deadline = TIME_NEVER;
-	int result = invocation->command
-			     ? launch_prepare(&capture->launch, invocation->command, err)
-			     : 0;
+	input->invocation = invocation;
+	input->flags = needed_flags(invocation->flags ?: default_flags);
+	input->deadline = TIME_NEVER;
+	int result =
+		invocation->command ? launch_prepare(&input->launch, invocation->command, err) : 0;
 	result = result ?: watch_signals(err);
 	if (result == 0)
-		*capture_ret = TAKE_PTR(capture);
+		*input_ret = TAKE_PTR(input);
 	return result;
 }
 
-static int describe(struct capture *capture, int32_t main_pid, struct error *err)
+static int describe(struct live_input *input, int32_t main_pid, struct error *err)
 {
-	char *const *command = capture->invocation->command;
+	char *const *command = input->invocation->command;
 	AUTO_FREE char *text = command ? launch_describe(command) : NULL;
 	if (command && !text)
 		return error_no_memory(err);
-	struct model *model = live_model(capture->live);
+	struct model *model = live_model(input->live);
 	model->info.command = model_intern_string(model, text);
 	model->info.main_pid = main_pid;
 	return 0;
 }
 
-int capture_subscribe(struct capture *capture, struct live_options options, bool may_start_daemon,
-		      struct error *err)
+int live_input_subscribe(struct live_input *input, struct live_options options,
+			 bool may_start_daemon, struct error *err)
 {
-	const struct invocation *invocation = capture->invocation;
+	const struct invocation *invocation = input->invocation;
 	struct profilerd_options *wanted = &options.subscription;
 	int64_t hertz = invocation->frequency_hz ?: DEFAULT_FREQUENCY_HZ;
-	int32_t child = capture->launch.pid;
+	int32_t child = input->launch.pid;
 	options.socket_path = invocation->socket_path;
 	wanted->size = sizeof(*wanted);
-	wanted->flags = capture->flags;
+	wanted->flags = input->flags;
 	wanted->interval_us = (uint32_t)MAX((1000000 + hertz / 2) / hertz, 1);
 	wanted->buffer_size = (uint64_t)invocation->buffer_bytes;
 	wanted->stack_depth = (uint32_t)MIN(invocation->stack_depth, UINT32_MAX);
@@ -128,133 +127,133 @@ int capture_subscribe(struct capture *capture, struct live_options options, bool
 		options.launched_pid = child;
 	}
 
-	capture_disconnect(capture);
-	capture->stopping = false;
+	live_input_disconnect(input);
+	input->stopping = false;
 	struct profilerd *connection;
 	int result = daemon_connect(invocation->socket_path, may_start_daemon, &connection, err)
-			     ?: live_open(connection, &options, &capture->live, err);
+			     ?: live_open(connection, &options, &input->live, err);
 	if (result < 0)
 		return result;
-	return describe(capture,
+	return describe(input,
 			wanted->pid_count ? wanted->pids[0]
 			: wanted->cgroup  ? 0
 					  : child,
 			err);
 }
 
-int capture_release(struct capture *capture, struct error *err)
+int live_input_release(struct live_input *input, struct error *err)
 {
-	int64_t duration_ns = capture->invocation->duration_ns;
-	int result = capture->launch.pid ? launch_release(&capture->launch, err) : 0;
-	if (duration_ns && __builtin_add_overflow(clock_now_ns(), duration_ns, &capture->deadline))
-		capture->deadline = TIME_NEVER;
+	int64_t duration_ns = input->invocation->duration_ns;
+	int result = input->launch.pid ? launch_release(&input->launch, err) : 0;
+	if (duration_ns && __builtin_add_overflow(clock_now_ns(), duration_ns, &input->deadline))
+		input->deadline = TIME_NEVER;
 	return result;
 }
 
-int capture_start(const struct invocation *invocation, uint32_t default_flags,
-		  struct capture **capture_ret, struct error *err)
+int live_input_start(const struct invocation *invocation, uint32_t default_flags,
+		     struct live_input **input_ret, struct error *err)
 {
-	AUTO(capture_cleanup) struct capture *capture = NULL;
-	int result = capture_prepare(invocation, default_flags, &capture, err)
-			     ?: capture_subscribe(capture, (struct live_options){ 0 }, true, err)
-			     ?: capture_release(capture, err);
+	AUTO(live_input_cleanup) struct live_input *input = NULL;
+	int result = live_input_prepare(invocation, default_flags, &input, err)
+			     ?: live_input_subscribe(input, (struct live_options){ 0 }, true, err)
+			     ?: live_input_release(input, err);
 	if (result == 0)
-		*capture_ret = TAKE_PTR(capture);
+		*input_ret = TAKE_PTR(input);
 	return result;
 }
 
-void capture_close(struct capture *capture)
+void live_input_close(struct live_input *input)
 {
-	if (!capture)
+	if (!input)
 		return;
-	live_close(capture->live);
-	launch_deinit(&capture->launch);
-	free(capture);
+	live_close(input->live);
+	launch_deinit(&input->launch);
+	free(input);
 }
 
-void capture_disconnect(struct capture *capture)
+void live_input_disconnect(struct live_input *input)
 {
-	live_close(TAKE_PTR(capture->live));
+	live_close(TAKE_PTR(input->live));
 }
 
-struct live *capture_live(const struct capture *capture)
+struct live *live_input_stream(const struct live_input *input)
 {
-	return capture->live;
+	return input->live;
 }
 
-static void handle_signals(struct capture *capture)
+static void handle_signals(struct live_input *input)
 {
 	if (!TAKE(signals_seen, false))
 		return;
 	char bytes[64];
 	(void)!read(wake_pipe[0], bytes, sizeof(bytes));
-	struct launch *launch = &capture->launch;
+	struct launch *launch = &input->launch;
 	bool is_running = launch->pid && !launch_check(launch, false);
 	if (signal_to_forward && is_running)
 		kill(launch->pid, TAKE(signal_to_forward, 0));
 	if (launch->ended || (ending_signal && !is_running))
-		capture->deadline = 0;
+		input->deadline = 0;
 	else if (ending_signal)
-		capture->deadline = MIN(capture->deadline, clock_now_ns() + SIGNAL_GRACE_NS);
+		input->deadline = MIN(input->deadline, clock_now_ns() + SIGNAL_GRACE_NS);
 }
 
 // Waits for a signal, for `fd` unless it is -1, or until the earlier of timeout and deadline.
-static void await(struct capture *capture, int fd, int timeout_ms, int64_t deadline)
+static void await(struct live_input *input, int fd, int timeout_ms, int64_t deadline)
 {
 	int64_t left_ms = (deadline - clock_now_ns()) / NS_PER_MS + 1;
 	left_ms = CLAMP(left_ms, 0, timeout_ms < 0 ? INT32_MAX : timeout_ms);
 	struct pollfd fds[] = { { wake_pipe[0], POLLIN }, { fd, POLLIN } };
 	if (poll(fds, ARRAY_SIZE(fds), (int)left_ms) > 0 && fds[0].revents)
 		signals_seen = true;
-	handle_signals(capture);
+	handle_signals(input);
 }
 
-bool capture_should_end(struct capture *capture, int timeout_ms)
+bool live_input_should_end(struct live_input *input, int timeout_ms)
 {
 	if (timeout_ms)
-		await(capture, -1, timeout_ms, capture->deadline);
-	handle_signals(capture);
-	return capture->deadline != TIME_NEVER && clock_now_ns() >= capture->deadline;
+		await(input, -1, timeout_ms, input->deadline);
+	handle_signals(input);
+	return input->deadline != TIME_NEVER && clock_now_ns() >= input->deadline;
 }
 
-static int read_at_once(struct capture *capture, struct event_batch *batch_ret, struct error *err)
+static int read_at_once(struct live_input *input, struct event_batch *batch_ret, struct error *err)
 {
-	if (capture_should_end(capture, 0) && !TAKE(capture->stopping, true)) {
-		int result = live_stop(capture->live, err);
+	if (live_input_should_end(input, 0) && !TAKE(input->stopping, true)) {
+		int result = live_stop(input->live, err);
 		if (result < 0)
 			return result;
 	}
-	return live_read(capture->live, 0, batch_ret, err);
+	return live_read(input->live, 0, batch_ret, err);
 }
 
-int capture_read(struct capture *capture, int timeout_ms, struct event_batch *batch_ret,
-		 struct error *err)
+int live_input_read(struct live_input *input, int timeout_ms, struct event_batch *batch_ret,
+		    struct error *err)
 {
-	if (timeout_ms && !live_has_batch(capture->live) &&
-	    (capture->stopping || !capture_should_end(capture, 0)))
-		await(capture, live_fd(capture->live), timeout_ms,
-		      capture->stopping ? TIME_NEVER : capture->deadline);
-	int result = read_at_once(capture, batch_ret, err);
-	if (result == 0 && launch_check(&capture->launch, false))
-		live_model(capture->live)->info.exit_status = capture->launch.exit_status;
+	if (timeout_ms && !live_has_batch(input->live) &&
+	    (input->stopping || !live_input_should_end(input, 0)))
+		await(input, live_fd(input->live), timeout_ms,
+		      input->stopping ? TIME_NEVER : input->deadline);
+	int result = read_at_once(input, batch_ret, err);
+	if (result == 0 && launch_check(&input->launch, false))
+		live_model(input->live)->info.exit_status = input->launch.exit_status;
 	return result;
 }
 
-void capture_wait_for_signal(struct capture *capture)
+void live_input_wait_for_signal(struct live_input *input)
 {
 	while (!ending_signal)
-		await(capture, -1, -1, TIME_NEVER);
+		await(input, -1, -1, TIME_NEVER);
 }
 
-int capture_exit_status(struct capture *capture)
+int live_input_exit_status(struct live_input *input)
 {
-	struct launch *launch = &capture->launch;
+	struct launch *launch = &input->launch;
 	if (!launch->pid || launch_check(launch, false))
 		return launch->exit_status;
 	terminal_line(stderr, "profctl: waiting for %s (pid %d), which is no longer recorded",
 		      launch->program, launch->pid);
 	ending_signal = 0;
 	while (!launch->ended && !ending_signal)
-		await(capture, -1, -1, TIME_NEVER);
+		await(input, -1, -1, TIME_NEVER);
 	return launch->ended ? launch->exit_status : 128 + ending_signal;
 }
