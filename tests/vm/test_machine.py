@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import wire
 from harness.daemon import Daemon
 from harness.machine import CPUS, need_cpus, output_of
 from harness.profctl import Profctl
@@ -16,6 +17,7 @@ from harness.workloads import build
 
 MAIN = "_start;.*;main"
 IN_KERNEL = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=20"]
+IMAGE_LIMIT = 65536
 DAY_S = 24 * 3600
 
 
@@ -106,6 +108,17 @@ def test_a_long_kernel_symbol_and_a_module_at_address_0_spoil_no_name(tmp_path):
     finally:
         output_of("umount", "/proc/kallsyms")
     assert {long_name, "ksys_read"} <= frames and "at_zero" not in frames
+
+
+def test_images_just_past_the_default_limit_count_as_lost(daemon, spawn):
+    with setting("/proc/sys/vm/max_map_count", "100000"):
+        process = spawn(build("activity"), "map_code", IMAGE_LIMIT, "wait")
+        process.read_line()
+        mapped = [line for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+                  if line.split()[1] == "r-xp"]
+        stream = daemon.subscribe(wire.TEAMS | wire.IMAGES, pids=[process.pid]).finish()
+    assert len(stream.of("image_added", team=process.pid)) == IMAGE_LIMIT < len(mapped)
+    assert daemon.status().lost >= len(mapped) - IMAGE_LIMIT
 
 
 def test_a_client_that_may_lock_no_memory_records(profctl):

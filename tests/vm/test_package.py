@@ -1,11 +1,15 @@
 """The package under systemd, from its installation to its removal. The tests run in order."""
 
 import contextlib
+import gzip
+import http.server
 import json
 import os
 import shutil
 import signal
+import struct
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -16,6 +20,7 @@ from harness.stacks import assert_callers, holding, sample, user_stacks
 from harness.workloads import build
 
 SOCKET, DAEMON, RECORDER = "profilerd.socket", "profilerd.service", "profilerd-recorder.service"
+PUSHER = "profilerd-push.service"
 SETTINGS = Path("/etc/profilerd.conf")
 MAIN = "_start;.*;main"
 SLOW_S = 300
@@ -140,6 +145,37 @@ def test_the_always_on_recorder_reads_a_users_perf_map(profctl, spawn):
     process = spawn(program, "map", user=NOBODY, umask=0o077, cwd="/tmp")
     process.finish()
     assert holding(recorded_stacks(profctl, process), ";(first|second)")
+
+
+class Database(http.server.BaseHTTPRequestHandler):
+    """Has schema 1 and no cluster, and keeps what is inserted."""
+    inserted = []
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if "INSERT" in self.path:
+            self.inserted.append(gzip.decompress(body))
+        answer = b"" if "INSERT" in self.path else struct.pack("<IB", 1, 0)
+        self.send_response(200)
+        self.send_header("Content-Length", len(answer))
+        self.end_headers()
+        self.wfile.write(answer)
+
+
+def test_the_pusher_sends_named_stacks_from_its_confinement(package, spawn):
+    with http.server.HTTPServer(("127.0.0.1", 0), Database) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = Path("/etc/profilerd-push.env")
+        settings.write_text(f"URL=http://localhost:{server.server_port}\n"
+                            "OPTIONS=--every 2s --label zone=north\n")
+        spawn(build("activity"), "spin", SLOW_S * 1000)
+        systemctl("start", PUSHER)
+        wait_until(lambda: all(word in b"".join(Database.inserted) for word in (b"north", b";spin")),
+                   "the rows", SLOW_S)
+        systemctl("stop", PUSHER)
+        server.shutdown()
+    settings.unlink()
+    assert state(PUSHER, "Result") == "success", journal(PUSHER)
 
 
 @pytest.mark.parametrize("victim", ["monitor", "engine"])
