@@ -41,6 +41,7 @@ void code_map_deinit(struct code_map *map)
 
 void code_map_ask(struct code_map *map, struct name_job job)
 {
+	job.model_number = map->model_number;
 	if (ARRAY_PUSH(&map->jobs, job) < 0)
 		map->model->out_of_memory = true;
 }

@@ -240,6 +240,8 @@ int live_read(struct live *live, int timeout_ms, struct event_batch *batch_ret, 
 		live->asked = false;
 		if (!live->is_replay)
 			watch_clocks(live);
+		// Generated code may have been replaced since the last batch.
+		exchange_names(live, 0);
 	}
 	while (live->holds_wire && !list->events.count && !check_memory(live, err))
 		decode_some(live);

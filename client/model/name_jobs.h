@@ -1,4 +1,4 @@
-// Finds the names of addresses, which can take long: it reads the files that the daemon lends.
+// Questions about addresses, their answers, and the workers that find those.
 #pragma once
 
 #include "base/array.h"
@@ -8,11 +8,13 @@ enum name_job_kind {
 	NAME_IN_FILE, // `address` is an offset in the file `source`
 	NAME_VARIABLE, // the same, of code that lies `distance` before the variable
 	NAME_IN_KERNEL, // `source` is the kernel's image
+	NOTE_KERNEL_SYMBOL, // of `distance` bytes, called `text`
+
+	// The rest are for jit_namer.
 	NAME_GENERATED, // `source` numbers the process, here and below
 	NOTE_GENERATOR,
 	NOTE_JIT_DUMP, // at the path `text`
 	NOTE_GENERATOR_ENDED,
-	NOTE_KERNEL_SYMBOL, // of `distance` bytes, called `text`
 	NOTE_NEW_MODEL, // Earlier rows are gone.
 	NOTE_STREAM_ENDED,
 };
@@ -26,6 +28,7 @@ struct name_job {
 	const char *text; // a file's path; lasts until the job is done
 	const char *build_id; // the same, in hexadecimal
 	struct jit_process process;
+	uint32_t model_number; // how many NOTE_NEW_MODEL came before
 };
 
 struct name_answer {
@@ -34,8 +37,7 @@ struct name_answer {
 		ANSWER_VARIABLE, // in frames[0].function
 		ANSWER_REPLACED, // From `until` on, other code has the address in `source`.
 	} kind;
-	uint32_t model_number; // how many NOTE_NEW_MODEL came before
-	uint32_t row, source;
+	uint32_t model_number, row, source;
 	uint64_t address, start;
 	int64_t until;
 	size_t frame_count;
@@ -45,14 +47,20 @@ struct name_answer {
 typedef ARRAY(struct name_job) name_job_list;
 typedef ARRAY(struct name_answer) name_answer_list;
 
-struct name_worker;
+// When memory runs out, names are missing.
+void name_answer_add(name_answer_list *answers, struct name_answer answer,
+		     const struct symbol_frame *frames);
+void name_answer_add_location(name_answer_list *answers, const struct name_job *job,
+			      uint64_t address, const struct symbol *symbol);
 
-struct name_worker *name_worker_create(const char *socket_path); // NULL when out of memory
-void name_worker_destroy(struct name_worker *worker); // Accepts NULL.
+struct name_worker {
+	const char *thread_name;
+	void *(*create)(const char *socket_path); // NULL when out of memory
+	void (*destroy)(void *state);
+	void (*do_job)(void *state, const struct name_job *job, name_answer_list *answers);
+	// Comes after each run of jobs. Returns the time until it is due without any.
+	int64_t (*tend)(void *state, name_answer_list *answers);
+};
 
-// Both append to `answers`. When memory runs out, names are missing.
-void name_worker_do(struct name_worker *worker, const struct name_job *job,
-		    name_answer_list *answers);
-
-// Reads what generators have written, and closes idle files. Returns the time until it is due.
-int64_t name_worker_tend(struct name_worker *worker, name_answer_list *answers);
+// Each has a thread: debug data can take seconds to load, and generated code cannot wait for that.
+extern const struct name_worker file_namer, jit_namer;

@@ -6,23 +6,26 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-#define SWAP(a, b)                            \
-	do {                                  \
-		__typeof__(a) swapped_ = (a); \
-		(a) = (b);                    \
-		(b) = swapped_;               \
-	} while (0)
+struct lane {
+	struct namer *namer;
+	const struct name_worker *worker;
+	void *state;
+	pthread_t thread;
+	bool has_thread;
+
+	// Under the namer's lock.
+	pthread_cond_t has_work;
+	name_job_list jobs;
+	bool working;
+};
 
 struct namer {
-	struct name_worker *worker;
-	pthread_t thread;
+	struct lane lanes[2];
 	atomic_bool closing;
 
-	pthread_mutex_t lock; // guards what follows
-	pthread_cond_t changed;
-	name_job_list jobs;
+	pthread_mutex_t lock;
+	pthread_cond_t answered;
 	name_answer_list answers;
-	bool working;
 };
 
 // A step of the wall clock only makes one wait longer or shorter.
@@ -32,48 +35,58 @@ static struct timespec deadline_in(int64_t ns)
 	return (struct timespec){ deadline / NS_PER_S, deadline % NS_PER_S };
 }
 
-static void publish(struct namer *namer, name_answer_list *answers)
+static void move_answers(name_answer_list *to, name_answer_list *from)
 {
-	for (size_t i = 0; i < answers->count; i++)
-		if (ARRAY_PUSH(&namer->answers, answers->items[i]) < 0)
-			free(answers->items[i].frames);
-	answers->count = 0;
+	for (size_t i = 0; i < from->count; i++)
+		if (ARRAY_PUSH(to, from->items[i]) < 0)
+			free(from->items[i].frames);
+	from->count = 0;
 }
 
 static void *work(void *argument)
 {
-	struct namer *namer = argument;
-	AUTO(array_cleanup) name_job_list jobs = { 0 };
+	struct lane *lane = argument;
+	struct namer *namer = lane->namer;
 	AUTO(array_cleanup) name_answer_list answers = { 0 };
 	pthread_mutex_lock(&namer->lock);
 	while (!namer->closing) {
-		jobs.count = 0;
-		SWAP(jobs, namer->jobs);
-		namer->working = jobs.count;
+		AUTO(array_cleanup) name_job_list jobs = TAKE(lane->jobs, (name_job_list){ 0 });
+		lane->working = jobs.count;
 		pthread_mutex_unlock(&namer->lock);
 		for (size_t i = 0; i < jobs.count && !namer->closing; i++)
-			name_worker_do(namer->worker, &jobs.items[i], &answers);
-		struct timespec due = deadline_in(name_worker_tend(namer->worker, &answers));
+			lane->worker->do_job(lane->state, &jobs.items[i], &answers);
+		struct timespec due = deadline_in(lane->worker->tend(lane->state, &answers));
 		pthread_mutex_lock(&namer->lock);
 
-		publish(namer, &answers);
-		namer->working = false;
-		pthread_cond_broadcast(&namer->changed);
-		if (!namer->jobs.count && !namer->closing)
-			pthread_cond_timedwait(&namer->changed, &namer->lock, &due);
+		move_answers(&namer->answers, &answers);
+		lane->working = false;
+		pthread_cond_signal(&namer->answered);
+		if (!lane->jobs.count && !namer->closing)
+			pthread_cond_timedwait(&lane->has_work, &namer->lock, &due);
 	}
 	pthread_mutex_unlock(&namer->lock);
 	return NULL;
 }
 
-static void release(struct namer *namer)
+static int start_lane(struct lane *lane, const char *socket_path, struct error *err)
 {
-	for (size_t i = 0; i < namer->answers.count; i++)
-		free(namer->answers.items[i].frames);
-	free(namer->answers.items);
-	free(namer->jobs.items);
-	name_worker_destroy(namer->worker);
-	free(namer);
+	if (!(lane->state = lane->worker->create(socket_path)))
+		return error_no_memory(err);
+	int result = thread_start(&lane->thread, lane->worker->thread_name, work, lane, err);
+	lane->has_thread = result == 0;
+	return result;
+}
+
+static void end_lane(struct lane *lane)
+{
+	pthread_mutex_lock(&lane->namer->lock);
+	pthread_cond_signal(&lane->has_work);
+	pthread_mutex_unlock(&lane->namer->lock);
+	if (lane->has_thread)
+		pthread_join(lane->thread, NULL);
+	if (lane->state)
+		lane->worker->destroy(lane->state);
+	free(lane->jobs.items);
 }
 
 int namer_create(const char *socket_path, struct namer **namer_ret, struct error *err)
@@ -81,12 +94,16 @@ int namer_create(const char *socket_path, struct namer **namer_ret, struct error
 	struct namer *namer = malloc(sizeof(*namer));
 	if (!namer)
 		return error_no_memory(err);
-	*namer = (struct namer){ name_worker_create(socket_path), .lock = PTHREAD_MUTEX_INITIALIZER,
-				 .changed = PTHREAD_COND_INITIALIZER };
-	int result = namer->worker ? thread_start(&namer->thread, "naming", work, namer, err)
-				   : error_no_memory(err);
+	*namer = (struct namer){
+		.lanes = { { namer, &file_namer, .has_work = PTHREAD_COND_INITIALIZER },
+			   { namer, &jit_namer, .has_work = PTHREAD_COND_INITIALIZER } },
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.answered = PTHREAD_COND_INITIALIZER,
+	};
+	int result = start_lane(&namer->lanes[0], socket_path, err)
+			     ?: start_lane(&namer->lanes[1], socket_path, err);
 	if (result < 0)
-		release(namer);
+		namer_destroy(namer);
 	else
 		*namer_ret = namer;
 	return result;
@@ -96,31 +113,42 @@ void namer_destroy(struct namer *namer)
 {
 	if (!namer)
 		return;
-	pthread_mutex_lock(&namer->lock);
 	namer->closing = true;
-	pthread_cond_broadcast(&namer->changed);
-	pthread_mutex_unlock(&namer->lock);
-	pthread_join(namer->thread, NULL);
-	release(namer);
+	for (size_t i = 0; i < ARRAY_SIZE(namer->lanes); i++)
+		end_lane(&namer->lanes[i]);
+	for (size_t i = 0; i < namer->answers.count; i++)
+		free(namer->answers.items[i].frames);
+	free(namer->answers.items);
+	free(namer);
+}
+
+static bool is_busy(const struct namer *namer)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(namer->lanes); i++)
+		if (namer->lanes[i].working || namer->lanes[i].jobs.count)
+			return true;
+	return false;
 }
 
 bool namer_exchange(struct namer *namer, name_job_list *jobs, int timeout_ms,
 		    name_answer_list *answers)
 {
 	pthread_mutex_lock(&namer->lock);
-	if (jobs->count) {
-		for (size_t i = 0; i < jobs->count; i++)
-			(void)ARRAY_PUSH(&namer->jobs, jobs->items[i]);
-		jobs->count = 0;
-		pthread_cond_broadcast(&namer->changed);
+	for (size_t i = 0; i < jobs->count; i++) {
+		struct lane *lane = &namer->lanes[jobs->items[i].kind >= NAME_GENERATED];
+		if (!lane->jobs.count)
+			pthread_cond_signal(&lane->has_work);
+		(void)ARRAY_PUSH(&lane->jobs, jobs->items[i]);
 	}
+	jobs->count = 0;
 	struct timespec due =
 		timeout_ms > 0 ? deadline_in(timeout_ms * NS_PER_MS) : (struct timespec){ 0 };
-	for (int code = 0; timeout_ms && !code && (namer->working || namer->jobs.count);)
-		code = timeout_ms < 0 ? pthread_cond_wait(&namer->changed, &namer->lock)
-				      : pthread_cond_timedwait(&namer->changed, &namer->lock, &due);
-	SWAP(*answers, namer->answers);
-	bool done = !namer->working && !namer->jobs.count;
+	for (int code = 0; timeout_ms && !code && is_busy(namer);)
+		code = timeout_ms < 0
+			       ? pthread_cond_wait(&namer->answered, &namer->lock)
+			       : pthread_cond_timedwait(&namer->answered, &namer->lock, &due);
+	move_answers(answers, &namer->answers);
+	bool done = !is_busy(namer);
 	pthread_mutex_unlock(&namer->lock);
 	return done;
 }

@@ -1,4 +1,4 @@
-// Runs name jobs on a thread of their own, so that whoever drains the ring never waits for a file.
+// Runs name jobs on other threads, so that whoever drains the ring never waits for a file.
 #pragma once
 
 #include "base/error.h"
@@ -11,7 +11,7 @@ struct namer;
 int namer_create(const char *socket_path, struct namer **namer_ret, struct error *err);
 void namer_destroy(struct namer *namer); // Accepts NULL.
 
-// Takes the jobs off their list, and swaps the answers so far into `answers`, which is empty.
+// Takes the jobs off their list, and moves the answers so far into `answers`.
 // In between it waits up to `timeout_ms` (-1: for ever) for all jobs. Returns whether all are done.
 bool namer_exchange(struct namer *namer, name_job_list *jobs, int timeout_ms,
 		    name_answer_list *answers);

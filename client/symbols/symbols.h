@@ -31,6 +31,11 @@ struct symbol {
 	const char *module; // for the kernel, "ext4" or "bpf"; otherwise NULL
 };
 
+static inline bool symbol_is_named(const struct symbol *symbol)
+{
+	return symbol->frames[symbol->frame_count - 1].function;
+}
+
 struct symbolizer_options {
 	// Searched before the system's, at any depth, for files with the right build id.
 	const char *const *debug_dirs;
