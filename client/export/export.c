@@ -1,8 +1,9 @@
 #include "client/export/export.h"
 
+#include <string.h>
+
 #include "client/store/scan.h"
 #include "client/symbols/hex.h"
-#include <string.h>
 
 #define LIST_FORMAT(name) &name##_format,
 #define LIST_NAME(name) #name,
@@ -42,6 +43,8 @@ int export_write(const struct export_format *format, const struct export_job *jo
 {
 	if (format->write_recording)
 		return format->write_recording(job, out, err);
+	if (job->profile)
+		return format->write_profile(job->profile, out, err);
 	AUTO(pass_deinit)
 	struct pass pass = pass_over(recording_model(job->recording), job->selection);
 	AUTO(profile_deinit) struct profile profile = { 0 };

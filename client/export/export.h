@@ -30,6 +30,8 @@ struct export_job {
 	struct recording *recording; // with the selection's range loaded
 	const struct selection *selection;
 	struct export_options options;
+	// Totals that are ready, or NULL. With them, a format of totals needs nothing above.
+	const struct profile *profile;
 };
 
 // A site that shows a format, and fetches the file from this machine.

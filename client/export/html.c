@@ -10,7 +10,8 @@ static int write_html(const struct export_job *job, FILE *out, struct error *err
 				 .selection = *job->selection,
 				 .hides_args = !job->options.with_args,
 				 .first_view = job->options.view };
-	return source_init(&source, err) ?: source_complete(&source, err) ?: html_write(&source, out, err);
+	int result = source_init(&source, err) ?: source_complete(&source, err);
+	return result ?: html_write(&source, out, err);
 }
 
 const struct export_format html_format = {

@@ -1,10 +1,10 @@
 // The tables of `profctl query` as plain ones, which any SQLite client reads.
+#include <fcntl.h>
 #include <string.h>
 
 #include "client/export/export.h"
+#include "client/store/scratch.h"
 #include "client/store/sql.h"
-
-#define SCRATCH_NAME "/profctl-export-XXXXXX"
 
 DEFINE_CLEANUP(sql_text_cleanup, char *, sqlite3_free)
 
@@ -48,7 +48,7 @@ static int copy_clocks(sqlite3 *db, const struct model *model)
 }
 
 // The file loses its name at once, so nothing is left behind however the export ends.
-static int attach(sqlite3 *db, const char *path)
+static int attach(sqlite3 *db, struct scratch *scratch)
 {
 	sqlite3_set_authorizer(db, NULL, NULL);
 	sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 0, NULL); // It would keep the journal on.
@@ -57,9 +57,9 @@ static int attach(sqlite3 *db, const char *path)
 		sql,
 		"ATTACH %Q AS plain; PRAGMA plain.page_size = 16384;"
 		"PRAGMA plain.journal_mode = OFF; PRAGMA plain.synchronous = OFF; BEGIN",
-		path);
+		scratch->path);
 	int code = run(db, sql);
-	unlink(path);
+	scratch_deinit(scratch);
 	return code;
 }
 
@@ -75,17 +75,17 @@ static int fill(sqlite3 *db, const struct export_job *job)
 static int write_sqlite(const struct export_job *job, FILE *out, struct error *err)
 {
 	AUTO(database_cleanup) sqlite3 *db = NULL;
-	int result = sql_open(job->recording, job->selection, &db, err);
+	AUTO(scratch_deinit) struct scratch scratch = { 0 };
+	int result = sql_open(job->recording, job->selection, &db, err)
+			     ?: scratch_init(&scratch, "export.db", err);
 	if (result < 0)
 		return result;
-	const char *folder = getenv("TMPDIR") ?: "/tmp";
-	AUTO(sql_text_cleanup) char *path = sqlite3_mprintf("%s" SCRATCH_NAME, folder);
-	AUTO_CLOSE int fd = path ? mkstemp(path) : -1;
+	AUTO_CLOSE int fd = open(scratch.path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
 	if (fd < 0)
-		return error_errno(err, "cannot make a scratch file in %s", folder);
-	int code = attach(db, path) ?: fill(db, job);
+		return error_errno(err, "cannot create %s", scratch.path);
+	int code = attach(db, &scratch) ?: fill(db, job);
 	if (code)
-		return error_set(err, -EIO, "cannot build the database in %s: %s%s", folder,
+		return error_set(err, -EIO, "cannot build the database %s: %s%s", scratch.path,
 				 sqlite3_errmsg(db),
 				 code == SQLITE_FULL ? "\n  name a larger place with TMPDIR" : "");
 
@@ -93,7 +93,7 @@ static int write_sqlite(const struct export_job *job, FILE *out, struct error *e
 	ssize_t size;
 	while ((size = read(fd, buffer, sizeof(buffer))) > 0 && !ferror(out))
 		fwrite(buffer, 1, (size_t)size, out);
-	return size < 0 ? error_errno(err, "cannot read the scratch file in %s", folder) : 0;
+	return size < 0 ? error_errno(err, "cannot read %s", scratch.path) : 0;
 }
 
 const struct export_format sqlite_format = {

@@ -40,7 +40,8 @@ int fleet_profile_save(struct fleet_profile *fleet, const char *path, struct err
 		return error_no_memory(err);
 	struct event_batch batch = event_list_batch(&list, info->end_time);
 	AUTO(recording_writer_cleanup) struct recording_writer *writer = NULL;
-	return recording_writer_create(path, NULL, &writer, err)
-		       ?: recording_writer_begin(writer, fleet->model, NULL, err)
-		       ?: recording_writer_add(writer, &batch, err) ?: recording_writer_finish(writer, err);
+	int result = recording_writer_create(path, NULL, &writer, err)
+			     ?: recording_writer_begin(writer, fleet->model, NULL, err);
+	result = result ?: recording_writer_add(writer, &batch, err);
+	return result ?: recording_writer_finish(writer, err);
 }

@@ -48,8 +48,7 @@ struct origin {
 	const char *host;
 	const char *const *labels; // each "key=value"
 	size_t label_count;
-	uint64_t source; // tells a host's recordings apart: the same source's rows replace one
-			 // another
+	uint64_t source; // one of a host's recordings, whose rows replace one another
 	uint32_t cpus;
 	int64_t sample_ns;
 };

@@ -1,9 +1,8 @@
 #include "client/fleet/courier.h"
 
-#include <signal.h>
-
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "client/text/terminal.h"
 
 #define FINAL_PAUSE_NS NS_PER_S
@@ -75,12 +74,7 @@ int courier_start(struct courier *courier, struct error *err)
 {
 	pthread_mutex_init(&courier->lock, NULL);
 	pthread_cond_init(&courier->changed, NULL);
-	sigset_t every, before;
-	sigfillset(&every);
-	pthread_sigmask(SIG_SETMASK, &every, &before);
-	int code = pthread_create(&courier->thread, NULL, run_courier, courier);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return code ? error_system(err, -code, "cannot start a thread") : 0;
+	return thread_start(&courier->thread, "courier", run_courier, courier, err);
 }
 
 void courier_notify(struct courier *courier)

@@ -103,8 +103,8 @@ static int ensure_schema(struct sender *sender, struct error *err)
 int sender_send(struct sender *sender, const struct shipment *shipment, struct error *err)
 {
 	int result = (sender->has_schema ? 0 : ensure_schema(sender, err))
-			     ?: send_stacks(sender, &shipment->stacks, err)
-			     ?: clickhouse_insert(sender->server, "profiles", &shipment->profiles, err);
+			     ?: send_stacks(sender, &shipment->stacks, err);
+	result = result ?: clickhouse_insert(sender->server, "profiles", &shipment->profiles, err);
 	// The server that comes back can be another, or an empty one.
 	sender->has_schema = result == 0;
 	sender->failures = result == 0 ? 0 : sender->failures + 1;

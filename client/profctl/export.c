@@ -1,6 +1,5 @@
 // profctl export
-#include "client/export/export.h"
-
+#include "client/profctl/export_output.h"
 #include "client/profctl/input.h"
 #include "client/profctl/viewer.h"
 #include "client/store/output_file.h"
@@ -28,27 +27,6 @@ static void warn_of_losses(const struct export_job *job)
 			      COUNT(lost), PLURAL(lost));
 	if (has_gap)
 		terminal_line(stderr, "profctl: the export has a gap in which no recorder ran");
-}
-
-static int write_output(const struct export_format *format, const struct export_job *job,
-			struct error *err)
-{
-	FILE *out = NULL;
-	int result = output_check_differs(output, recording_path(job->recording), err)
-			     ?: output_stream_open(output, &out, err);
-	if (result < 0)
-		return result;
-	bool is_file = out != stdout;
-	if (format->is_binary && isatty(fileno(out)))
-		result = error_usage(err, "the %s format is not text: name a file with -o",
-				     format->name);
-	result = result ?: export_write(format, job, out, err);
-	struct error later;
-	int closed = output_stream_close(out, output, result < 0 ? &later : err);
-	result = result ?: closed;
-	if (result < 0 && is_file)
-		output_file_discard(output);
-	return result;
 }
 
 static int show_in_viewer(const struct export_format *format, const struct export_job *job,
@@ -81,7 +59,8 @@ static int run_export(const struct invocation *invocation, struct error *err)
 		return result;
 	warn_of_losses(&job);
 	if (output || !wants_viewer)
-		result = write_output(format, &job, err);
+		result = output_check_differs(output, recording_path(recording), err)
+				 ?: export_output(format, &job, output, err);
 	return result == 0 && wants_viewer ? show_in_viewer(format, &job, err) : result;
 }
 

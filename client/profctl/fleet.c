@@ -1,13 +1,11 @@
 // profctl fleet
-#include <limits.h>
-
-#include "client/export/export.h"
 #include "client/fleet/as_recording.h"
 #include "client/fleet/schema.h"
 #include "client/fleet/screens.h"
+#include "client/profctl/export_output.h"
 #include "client/profctl/fleet_options.h"
 #include "client/profctl/screen.h"
-#include "client/store/output_file.h"
+#include "client/store/scratch.h"
 #include "client/text/terminal.h"
 #include "client/text/units.h"
 
@@ -102,36 +100,17 @@ static const struct export_format *chosen_format(void)
 	return *format;
 }
 
-// `job` is for a format that needs a recording.
-static int write_export(const struct profile *profile, const struct export_job *job,
-			struct error *err)
-{
-	const struct export_format *format = chosen_format();
-	FILE *out;
-	int result = output_stream_open(output, &out, err);
-	if (result < 0)
-		return result;
-	if (format->is_binary && isatty(fileno(out)))
-		result = error_usage(err, "the %s format is not text: name a file with -o",
-				     format->name);
-	result = result
-			 ?: job ? format->write_recording(job, out, err)
-				: format->write_profile(profile, out, err);
-	struct error later;
-	int closed = output_stream_close(out, output, result < 0 ? &later : err);
-	return result ?: closed;
-}
-
 static int show_recording(const char *path, const struct profile *profile, struct error *err)
 {
 	if (wants_dashboard)
 		return web_command.run(&(struct invocation){ .arguments = { &path, 1 } }, err);
 	AUTO(recording_cleanup) struct recording *recording = NULL;
 	struct selection all = { 0 };
-	return recording_open(path, &recording, err)
-		       ?: selection_set_range(&all, recording_model(recording), NULL, NULL, err)
-		       ?: recording_load(recording, all.since, all.until, err)
-		       ?: write_export(profile, &(struct export_job){ recording, &all, { profile->view } }, err);
+	int result = recording_open(path, &recording, err);
+	result = result ?: selection_set_range(&all, recording_model(recording), NULL, NULL, err);
+	result = result ?: recording_load(recording, all.since, all.until, err);
+	struct export_job job = { recording, &all, { profile->view } };
+	return result ?: export_output(chosen_format(), &job, output, err);
 }
 
 static int show_stacks(struct fleet_part *part, struct error *err)
@@ -145,17 +124,13 @@ static int show_stacks(struct fleet_part *part, struct error *err)
 				 fleet_view_names[view]);
 	fleet_part_warn(part);
 	if (!wants_dashboard && chosen_format()->write_profile)
-		return write_export(profile, NULL, err);
+		return export_output(chosen_format(), &(struct export_job){ .profile = profile },
+				     output, err);
 
-	char folder[PATH_MAX], path[PATH_MAX + 16];
-	snprintf(folder, sizeof(folder), "%s/profctl-XXXXXX", getenv("TMPDIR") ?: "/tmp");
-	if (!mkdtemp(folder))
-		return error_errno(err, "cannot make the folder %s", folder);
-	snprintf(path, sizeof(path), "%s/fleet", folder);
-	result = fleet_profile_save(&part->stacks, path, err) ?: show_recording(path, profile, err);
-	unlink(path);
-	rmdir(folder);
-	return result;
+	AUTO(scratch_deinit) struct scratch scratch = { 0 };
+	result = scratch_init(&scratch, "fleet", err)
+			 ?: fleet_profile_save(&part->stacks, scratch.path, err);
+	return result ?: show_recording(scratch.path, profile, err);
 }
 
 static int check_usage(struct error *err)

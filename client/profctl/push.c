@@ -14,7 +14,6 @@
 #define USUAL_INTERVAL_S 60
 #define USUAL_FREQUENCY_HZ 49
 #define LIVE_POLL_MS 1000
-#define BYTES_BEFORE_RENEWAL (8 * MIB)
 
 static struct clickhouse_options server_options;
 static const char *cluster, *host, *spool_path;
@@ -85,12 +84,11 @@ static int send_patiently(struct push *push, struct shipment *shipment, struct e
 		nanosleep(&(struct timespec){ pause_ns / NS_PER_S, pause_ns % NS_PER_S }, NULL);
 	}
 	shipment_deinit(shipment);
-	return result == 0
-		       ? 0
-		       : error_set(
-				 err, result,
-				 "%s\n  the file is unchanged, and pushing it again counts nothing twice",
-				 err->message);
+	if (result == 0)
+		return 0;
+	return error_set(err, result,
+			 "%s\n  the file is unchanged, and pushing it again counts nothing twice",
+			 err->message);
 }
 
 // A file needs no spool: it is one.
@@ -109,15 +107,15 @@ static int ship_batches(struct push *push, struct shipment *shipment, struct err
 
 static int push_file(struct push *push, const struct invocation *invocation, struct error *err)
 {
-	if (invocation->command || invocation->flags || invocation->duration_ns ||
-	    invocation->frequency_hz || invocation->whole_system || every_ns || spool_path)
+	if (every_ns || spool_path)
 		return error_usage(
 			err,
-			"with a FILE, leave out COMMAND, --flags, -F, -a, --duration, --every and --spool");
+			"--every and --spool are for listening live: leave them out with a FILE");
 	AUTO(recording_cleanup) struct recording *recording = NULL;
-	struct selection selection;
-	int result = input_open(invocation, invocation_argument(invocation, 0), &recording,
-				&selection, err);
+	struct selection selection = { 0 };
+	int result = input_refuse_capture(invocation, err)
+			     ?: input_open(invocation, invocation_argument(invocation, 0),
+					   &recording, &selection, err);
 	if (result < 0)
 		return result;
 	const struct model *model = recording_model(recording);
@@ -136,7 +134,8 @@ static int push_file(struct push *push, const struct invocation *invocation, str
 	}
 	if (result == 0)
 		pass_finish(&pass, selection.until);
-	result = result ?: ship_batches(push, &shipment, err) ?: send_patiently(push, &shipment, err);
+	result = result ?: ship_batches(push, &shipment, err);
+	result = result ?: send_patiently(push, &shipment, err);
 	if (result == 0)
 		terminal_line(stderr, "Pushed %s of %s to %s, in %s interval%s.",
 			      DURATION(pass_duration(&pass)), push->origin.host, push->server.url,
@@ -198,14 +197,11 @@ static int follow_input(struct push *push, struct live_input *input, struct sele
 	push->origin.host = lasting_host ?: "[unknown]";
 	AUTO(pass_deinit) struct pass pass = pass_over(live_model(live), selection);
 	aggregator_observe(&push->aggregator, &pass, every_ns / NS_PER_S ?: USUAL_INTERVAL_S);
-	for (size_t kept_bytes = 0; result > 0;) {
+	while (result > 0) {
 		pass_feed(&pass, &events);
 		result = spool_batches(push, live, err);
-		if (result == 0 && model_size(pass.model) > 2 * kept_bytes + BYTES_BEFORE_RENEWAL &&
-		    live_can_renew(live)) {
+		if (result == 0 && live_has_outgrown(live) && live_can_renew(live))
 			result = renew(push, live, &pass, events.time, err);
-			kept_bytes = model_size(pass.model);
-		}
 		result = result ?: live_input_read(input, LIVE_POLL_MS, &events, err);
 	}
 	selection->until = pass.model->info.end_time;
@@ -233,23 +229,20 @@ static int open_spool(struct push *push, struct error *err)
 
 static int push_live(struct push *push, const struct invocation *given, struct error *err)
 {
-	if (given->since || given->until)
-		return error_usage(err, "--since and --until need a FILE; live, use --duration");
 	if (every_ns && (every_ns % NS_PER_S || 3600 % (every_ns / NS_PER_S)))
 		return error_usage(
 			err, "--every takes whole seconds that divide an hour, such as 10s or 5m");
 	struct invocation invocation = *given;
 	invocation.frequency_hz = given->frequency_hz ?: USUAL_FREQUENCY_HZ;
-	struct selection selection = { .until = TIME_NEVER,
-				       .min_duration_ns = given->min_duration_ns,
-				       .threads = given->threads.items,
-				       .thread_count = given->threads.count };
+	struct selection selection;
 	// Waking up is much of what a pusher costs, and nothing is sent before its interval ends.
 	const struct live_options unhurried = { .subscription.latency_ms = LIVE_POLL_MS };
 	push->courier = (struct courier){ &push->sender, &push->spool };
 	AUTO(live_input_cleanup) struct live_input *input = NULL;
-	int result = open_spool(push, err) ?: live_input_prepare(&invocation, DEFAULT_FLAGS, &input, err) ?: live_input_subscribe(input, unhurried, true, err) ?: live_input_release(input, err)
-			     ?: courier_start(&push->courier, err);
+	int result = input_select_live(given, &selection, err) ?: open_spool(push, err);
+	result = result ?: live_input_prepare(&invocation, DEFAULT_FLAGS, &input, err);
+	result = result ?: live_input_subscribe(input, unhurried, true, err);
+	result = result ?: live_input_release(input, err) ?: courier_start(&push->courier, err);
 	if (result < 0)
 		return result;
 	result = follow_input(push, input, &selection, err);
@@ -266,8 +259,12 @@ static int run_push(const struct invocation *invocation, struct error *err)
 				   "a cluster's name can hold up to 127 letters, digits, _ and -");
 	AUTO(push_deinit) struct push push = { .aggregator.with_args = with_args };
 	push.sender = (struct sender){ &push.server, cluster };
-	return labels_check(&labels, err) ?: server_connect(&push.server, &server_options, "--to", err)
-		       ?: invocation->arguments.count ? push_file(&push, invocation, err) : push_live(&push, invocation, err);
+	int result = labels_check(&labels, err)
+			     ?: server_connect(&push.server, &server_options, "--to", err);
+	if (result < 0)
+		return result;
+	return invocation->arguments.count ? push_file(&push, invocation, err)
+					   : push_live(&push, invocation, err);
 }
 
 const struct command push_command = {

@@ -9,14 +9,14 @@
 struct served {
 	const struct export_viewer *viewer;
 	struct evbuffer_file_segment *contents;
-	struct browser browser;
+	struct scratch redirect;
 };
 
 static void served_deinit(struct served *served)
 {
 	if (served->contents)
 		evbuffer_file_segment_free(served->contents);
-	browser_deinit(&served->browser);
+	scratch_deinit(&served->redirect);
 }
 
 static void handle(void *context, struct evhttp_request *request, const char *path)
@@ -43,7 +43,7 @@ static int show_page(struct served *served, const struct loopback *loopback, str
 		 viewer->encodes_url ? encoded : file_url);
 	printf("%s\n", page_url);
 	fflush(stdout);
-	if (browser_open(&served->browser, page_url, err) < 0)
+	if (browser_open(page_url, &served->redirect, err) < 0)
 		terminal_line(stderr, "profctl: %.*s; open the URL yourself",
 			      (int)strcspn(err->message, "\n"), err->message);
 	terminal_line(stderr, "The page fetches the export from this machine. Ctrl-C ends.");

@@ -1,5 +1,4 @@
 // profctl web
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 
@@ -24,37 +23,25 @@ struct dashboard {
 	struct recording *recording, *base_recording;
 	struct source source, baseline;
 	struct server *server;
-	struct browser browser;
+	struct scratch redirect; // for --open
 
 	// Live, the main thread records into a file, and another serves that as it grows.
 	struct session session;
-	char folder[PATH_MAX], path[PATH_MAX + 16];
+	struct scratch scratch; // without -o
 	bool serving;
 	int serve_result;
 	struct error serve_error;
 };
 
-static void remove_scratch(const struct dashboard *dashboard)
-{
-	static const char *const suffixes[] = { "", "-wal", "-shm" };
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-		char path[sizeof(dashboard->path) + 8];
-		snprintf(path, sizeof(path), "%s%s", dashboard->path, suffixes[i]);
-		unlink(path);
-	}
-	rmdir(dashboard->folder);
-}
-
 static void dashboard_deinit(struct dashboard *dashboard)
 {
 	server_destroy(dashboard->server);
-	browser_deinit(&dashboard->browser);
+	scratch_deinit(&dashboard->redirect);
 	source_deinit(&dashboard->source);
 	source_deinit(&dashboard->baseline);
 	recording_close(dashboard->recording);
 	recording_close(dashboard->base_recording);
-	if (*dashboard->path)
-		remove_scratch(dashboard);
+	scratch_deinit(&dashboard->scratch);
 }
 
 static int create_token(char token[LOOPBACK_TOKEN_LENGTH + 1], struct error *err)
@@ -99,7 +86,7 @@ static int listen_and_announce(struct dashboard *dashboard, struct error *err)
 		terminal_line(
 			stderr,
 			"profctl: open that address in a browser. Ctrl-C ends the dashboard.");
-	if (opens_browser && browser_open(&dashboard->browser, url, err) < 0)
+	if (opens_browser && browser_open(url, &dashboard->redirect, err) < 0)
 		command_print_error(err);
 	return 0;
 }
@@ -119,20 +106,20 @@ static int open_baseline(struct dashboard *dashboard, struct error *err)
 static int show_file(struct dashboard *dashboard, struct error *err)
 {
 	const struct invocation *invocation = dashboard->invocation;
-	if (invocation->command || invocation->flags || invocation->duration_ns ||
-	    invocation->frequency_hz || invocation->whole_system || output || keep_ns)
+	if (output || keep_ns)
 		return error_usage(
-			err, "a FILE is shown as it was recorded: leave out COMMAND, --flags, "
-			     "-F, -a, --duration, -o and --keep");
+			err, "-o and --keep are for listening live: leave them out with a FILE");
 	struct source *source = &dashboard->source;
-	int result = input_open(invocation, invocation_argument(invocation, 0),
-				&dashboard->recording, &source->selection, err);
+	int result = input_refuse_capture(invocation, err)
+			     ?: input_open(invocation, invocation_argument(invocation, 0),
+					   &dashboard->recording, &source->selection, err);
 	if (result < 0)
 		return result;
 	source->recording = dashboard->recording;
 	source->follows = !source_model(source)->info.finished && !invocation->until;
 	loopback_hold_signals(true);
-	return source_init(source, err) ?: listen_and_announce(dashboard, err) ?: server_run(dashboard->server, source, err);
+	result = source_init(source, err) ?: listen_and_announce(dashboard, err);
+	return result ?: server_run(dashboard->server, source, err);
 }
 
 static int announce_live(const struct session *session, struct error *err)
@@ -166,17 +153,12 @@ static void note_start(const struct session *session)
 
 static int make_scratch(struct dashboard *dashboard, struct error *err)
 {
-	snprintf(dashboard->folder, sizeof(dashboard->folder), "%s/profctl-XXXXXX",
-		 getenv("TMPDIR") ?: "/tmp");
-	if (!mkdtemp(dashboard->folder))
-		return error_errno(err, "cannot create %s", dashboard->folder);
-	snprintf(dashboard->path, sizeof(dashboard->path), "%s/live.db", dashboard->folder);
 	dashboard->session.recording = (struct recorder_options){
-		.path = dashboard->path,
+		.path = dashboard->scratch.path,
 		.keep_ns = keep_ns ?: USUAL_KEEP_NS,
 		.max_bytes = USUAL_MAX_BYTES,
 	};
-	return 0;
+	return scratch_init(&dashboard->scratch, "live.db", err);
 }
 
 static int show_live(struct dashboard *dashboard, struct error *err)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define USUAL_ROWS 1000
+
 static bool holds_loss(const struct source *source, const struct loss *loss)
 {
 	return loss->end_time >= time_index_start(source->index) &&
@@ -92,11 +94,12 @@ static const struct route {
 	int (*answer)(struct api_call *call, struct error *err);
 	const char *parameters;
 	uint32_t needs;
+	enum group_by usual_by;
 } routes[] = {
 	{ "info", api_info, " partial " },
-	{ "threads", api_threads, SELECTING "by limit " },
-	{ "waits", api_waits, SELECTING "by limit ", HAS_SCHEDULING },
-	{ "io", api_io, SELECTING "by limit ", HAS_IO },
+	{ "threads", api_threads, SELECTING "by limit ", 0, BY_THREAD },
+	{ "waits", api_waits, SELECTING "by limit ", HAS_SCHEDULING, BY_STACK },
+	{ "io", api_io, SELECTING "by limit ", HAS_IO, BY_THREAD },
 	{ "functions", api_functions, SELECTING "view limit " },
 	{ "function", api_function, SELECTING "view limit name " },
 	{ "flame", api_flame,
@@ -105,6 +108,12 @@ static const struct route {
 	{ "heat", api_heat, SELECTING "columns ", HAS_SCHEDULING | HAS_IO },
 	{ "timeline", api_timeline, " partial since until lanes columns intervals " },
 };
+
+size_t api_begin_table(struct view *view, const char *key, size_t count, int64_t limit)
+{
+	page_count(view->page, NULL, PHRASE("%s_count", key), count);
+	return page_table(view->page, key, count, (size_t)limit);
+}
 
 int api_print(struct api_call *call, void (*rest)(void *context, FILE *out), void *context,
 	      struct error *err)
@@ -148,10 +157,12 @@ int api_answer(struct source *source, const char *name, const char *query_text, 
 		return error_set(err, -ENOENT, "the API has no '%.40s'", name);
 
 	AUTO(parameters_deinit) parameters list = { 0 };
-	struct api_call call = { &list, .out = out };
+	struct api_call call = { &list, .by = route->usual_by, .limit = USUAL_ROWS, .out = out };
 	int result = parameters_parse(&list, query_text, route->parameters, err)
-			     ?: api_wait(source, &list, err)
-			     ?: query_parse(&call.query, source, &list, "", err);
+			     ?: parameter_choice(&list, "by", group_by_names, &call.by, err)
+			     ?: parameter_count(&list, "limit", 0, INT32_MAX, &call.limit, err);
+	result = result ?: api_wait(source, &list, err);
+	result = result ?: query_parse(&call.query, source, &list, "", err);
 	if (result == 0) {
 		AUTO(page_deinit) struct page page = page_for_json();
 		struct report_options options = REPORT_OPTIONS_DEFAULT;

@@ -25,12 +25,17 @@ int api_write_threads(struct view *view, const struct query *query, enum group_b
 struct api_call {
 	const parameters *parameters;
 	struct query query;
+	int by; // enum group_by
+	int64_t limit; // of a table's rows; 0 for all
 	struct view view; // Its pass is new, and its page has the range and the losses.
 	FILE *out;
 };
 
 // Indexes the whole recording first, unless `partial` asks for what there is.
 int api_wait(struct source *source, const parameters *list, struct error *err);
+
+// Opens a table, with KEY_count beside it. Returns how many rows to write.
+size_t api_begin_table(struct view *view, const char *key, size_t count, int64_t limit);
 
 // Prints the page. Unless it is NULL, `rest` then adds members that are too many for jansson,
 // each after a comma.

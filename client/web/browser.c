@@ -33,22 +33,12 @@ static int write_page(const char *path, const char *url, struct error *err)
 	return output_stream_close(out, path, err);
 }
 
-static int make_page(struct browser *browser, const char *url, const struct passwd *user,
+static int make_page(struct scratch *page, const char *url, const struct passwd *user,
 		     struct error *err)
 {
-	char *path;
-	if (asprintf(&path, "%s/profctl-XXXXXX", getenv("TMPDIR") ?: "/tmp") < 0)
-		return error_no_memory(err);
-	AUTO_FREE char *folder = path;
-	if (!mkdtemp(folder))
-		return error_errno(err, "cannot create %s", folder);
-	browser->folder = TAKE_PTR(folder);
-	if (asprintf(&path, "%s/open.html", browser->folder) < 0)
-		return error_no_memory(err);
-	browser->page = path;
-	int result = write_page(browser->page, url, err);
-	if (result == 0 && user && chown(browser->folder, user->pw_uid, user->pw_gid) < 0)
-		return error_errno(err, "cannot give %s to %s", browser->folder, user->pw_name);
+	int result = scratch_init(page, "open.html", err) ?: write_page(page->path, url, err);
+	if (result == 0 && user && chown(page->folder, user->pw_uid, user->pw_gid) < 0)
+		return error_errno(err, "cannot give %s to %s", page->folder, user->pw_name);
 	return result;
 }
 
@@ -103,21 +93,8 @@ static int launch(const char *page, const struct passwd *user, struct error *err
 	return 0;
 }
 
-int browser_open(struct browser *browser, const char *url, struct error *err)
+int browser_open(const char *url, struct scratch *page, struct error *err)
 {
 	const struct passwd *user = sudo_user();
-	return make_page(browser, url, user, err) ?: launch(browser->page, user, err);
-}
-
-void browser_deinit(struct browser *browser)
-{
-	// The folder is the user's by now, and could have become a link.
-	AUTO_CLOSE int folder =
-		browser->folder ? open(browser->folder, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-	if (folder >= 0) {
-		unlinkat(folder, "open.html", 0);
-		rmdir(browser->folder);
-	}
-	free(TAKE_PTR(browser->page));
-	free(TAKE_PTR(browser->folder));
+	return make_page(page, url, user, err) ?: launch(page->path, user, err);
 }

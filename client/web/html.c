@@ -190,8 +190,9 @@ int html_write(struct source *source, FILE *out, struct error *err)
 	fwrite(page, 1, (size_t)(strstr(page, "<link rel=\"stylesheet\"") - page), out);
 	result = print_code(&html, err);
 	fputs("<script type=\"application/json\" id=\"answers\">", out);
-	result = result ?: embed(&html, "info", "", err) ?: embed_timeline(&html, err) ?: embed(&html, "heat", "columns=160", err)
-		 ?: embed_tables(&html, err) ?: embed_profiles(&html, err) ?: embed_explanations(&html, err);
+	result = result ?: embed(&html, "info", "", err) ?: embed_timeline(&html, err);
+	result = result ?: embed(&html, "heat", "columns=160", err) ?: embed_tables(&html, err);
+	result = result ?: embed_profiles(&html, err) ?: embed_explanations(&html, err);
 	fprintf(out, "}</script>\n%s", strstr(page, "</head>"));
 	return result;
 }

@@ -80,8 +80,10 @@ static int job_create(struct source *source, const char *query_text, struct job 
 	job->page = page_for_json();
 	AUTO(parameters_deinit) parameters list = { 0 };
 	AUTO(query_deinit) struct query query = { 0 };
-	int result = parameters_parse(&list, query_text, SELECTING, err) ?: api_wait(source, &list, err)
-		     ?: query_parse(&query, source, &list, "", err) ?: choose_threads(job, &query, err);
+	int result = parameters_parse(&list, query_text, SELECTING, err);
+	result = result ?: api_wait(source, &list, err);
+	result = result ?: query_parse(&query, source, &list, "", err);
+	result = result ?: choose_threads(job, &query, err);
 	if (result == 0)
 		*job_ret = TAKE_PTR(job);
 	return result;

@@ -1,8 +1,7 @@
-// The lanes of the timeline, and the heat maps.
+// The lanes of the timeline.
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/analysis/index/heat_map.h"
 #include "client/analysis/index/lanes.h"
 #include "client/text/parse.h"
 #include "client/web/api.h"
@@ -12,7 +11,6 @@
 #define MAX_COLUMNS 16384
 #define MAX_LANES 512
 #define MAX_INTERVALS 100000
-#define MAX_HEAT_COLUMNS 1000
 #define NOTE_COLUMNS 160
 
 static const char lane_letters[] = "tcd"; // by enum lane_kind
@@ -191,12 +189,13 @@ int api_timeline(struct api_call *call, struct error *err)
 {
 	AUTO(timeline_deinit) struct timeline timeline = { call };
 	int64_t columns = USUAL_COLUMNS, intervals = 0;
-	int result = parameter_count(call->parameters, "columns", 1, MAX_COLUMNS, &columns, err)
-			     ?: parameter_count(call->parameters, "intervals", 0, MAX_INTERVALS, &intervals, err)
-			     ?: parameter_words(call->parameters, "lanes", take_lane, &timeline, err);
+	const parameters *list = call->parameters;
+	int result = parameter_count(list, "columns", 1, MAX_COLUMNS, &columns, err)
+			     ?: parameter_count(list, "intervals", 0, MAX_INTERVALS, &intervals, err)
+			     ?: parameter_words(list, "lanes", take_lane, &timeline, err);
 	if (timeline.lanes.list.count > MAX_LANES)
 		return error_set(err, -EINVAL, "ask for at most %d lanes at a time", MAX_LANES);
-	if (result == 0 && !parameter_text(call->parameters, "lanes"))
+	if (result == 0 && !parameter_text(list, "lanes"))
 		take_lane(&timeline, "total");
 	timeline.lanes.column_count = (size_t)columns;
 	timeline.lanes.max_intervals = (size_t)intervals;
@@ -207,49 +206,4 @@ int api_timeline(struct api_call *call, struct error *err)
 		return result;
 	write_notes(&timeline);
 	return api_print(call, print_lanes, &timeline, err);
-}
-
-static void print_heat(const heat_map *map, enum heat_kind kind, FILE *out)
-{
-	size_t low = HEAT_ROWS, high = 0;
-	ARRAY_FOREACH(map, column) {
-		for (size_t row = 0; row < HEAT_ROWS; row++) {
-			low = column->counts[kind][row] ? MIN(low, row) : low;
-			high = column->counts[kind][row] ? MAX(high, row + 1) : high;
-		}
-	}
-	fputs("{\"bounds_ns\":[", out);
-	for (size_t row = low; row <= high; row++)
-		fprintf(out, "%s%" PRId64, row > low ? "," : "", heat_row_start(row));
-	fputs("],\"counts\":[", out);
-	ARRAY_FOREACH(map, column) {
-		fputs(column == map->items ? "[" : ",[", out);
-		for (size_t row = low; row < high; row++)
-			fprintf(out, "%s%" PRIu32, row > low ? "," : "", column->counts[kind][row]);
-		fputc(']', out);
-	}
-	fputs("]}", out);
-}
-
-static void print_heat_maps(void *context, FILE *out)
-{
-	static const char *const names[] = { "run_queue", "waits", "io" };
-	const heat_map *map = context;
-	ARRAY_FOREACH(map, column)
-		fprintf(out, "%s%" PRId64, column == map->items ? ",\"column_times\":[" : ",",
-			column->start);
-	fputc(']', out);
-	for (enum heat_kind kind = 0; kind < HEAT_KIND_COUNT; kind++) {
-		fprintf(out, ",\"%s\":", names[kind]);
-		print_heat(map, kind, out);
-	}
-}
-
-int api_heat(struct api_call *call, struct error *err)
-{
-	AUTO(array_cleanup) heat_map map = { 0 };
-	int64_t columns = USUAL_COLUMNS;
-	return parameter_count(call->parameters, "columns", 1, MAX_HEAT_COLUMNS, &columns, err)
-		       ?: heat_map_fill(&map, (size_t)columns, call->query.source->index, &call->query.in_index, err)
-		       ?: api_print(call, print_heat_maps, &map, err);
 }
