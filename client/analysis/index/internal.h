@@ -4,7 +4,7 @@
 #include "client/analysis/index/shades.h"
 #include "client/analysis/index/time_index.h"
 
-#define SLICE_BINS 32
+#define SLICE_BINS 64
 
 enum trait {
 	TRAIT_SWITCHED = 0x1,

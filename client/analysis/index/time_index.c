@@ -12,7 +12,7 @@
 #define USUAL_SLICE_COUNT 2048
 // Old events are forgotten a slice at a time.
 #define SLICE_NS (5 * NS_PER_S)
-#define CACHED_PIECES 1200000
+#define CACHED_PIECES 600000
 
 // Most threads do what they did the last time, which saves a look-up.
 struct latest_habits {
