@@ -106,6 +106,31 @@ static void a_hole_is_passed_unless_a_frame_lies_in_it(void **state)
 	assert_int_equal(unwind().end, PROFILERD_STACK_NOT_COPIED);
 }
 
+#ifdef __x86_64__
+static void each_step_of_hotspots_short_prologue_has_the_right_caller(void **state)
+{
+	// sub $0x18,%rsp; mov %rbp,0x10(%rsp); mov %rsp,%rbp; add $0x10,%rbp; int3
+	static const char code[] =
+		"\x48\x83\xec\x18\x48\x89\x6c\x24\x10\x48\x8b\xec\x48\x83\xc5\x10\xcc";
+	const struct {
+		size_t at, sp, fp; // the last two in words
+	} steps[] = { { 0, 3, 8 }, { 4, 0, 8 }, { 9, 0, 8 }, { 12, 0, 0 }, { 16, 0, 2 } };
+	memcpy(stack.copy.code, code, sizeof(code));
+	stack.copy.code_address = CODE;
+	stack.copy.flags = STACK_HAS_CODE;
+	link_frame(2, 8, CODE + 100);
+	link_frame(8, 3 * WORDS_PER_PAGE, CODE + 200);
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		stack.copy.registers[ARCH_PC] = CODE + steps[i].at;
+		stack.copy.registers[ARCH_SP] = STACK + 8 * steps[i].sp;
+		stack.copy.registers[ARCH_FP] = STACK + 8 * steps[i].fp;
+		assert_int_equal(unwind().frame_count, 3);
+		assert_int_equal(frames[1], CODE + 100);
+		assert_int_equal(frames[2], CODE + 200);
+	}
+}
+#endif
+
 static void guesses_that_lead_outside_the_code_are_all_taken_back(void **state)
 {
 	link_frame(0, 10, CODE + 1);
@@ -147,6 +172,9 @@ int main(void)
 		TEST(expressions_compute_as_dwarf_says),
 		TEST(a_faulty_expression_has_no_result),
 		TEST(a_hole_is_passed_unless_a_frame_lies_in_it),
+#ifdef __x86_64__
+		TEST(each_step_of_hotspots_short_prologue_has_the_right_caller),
+#endif
 		TEST(guesses_that_lead_outside_the_code_are_all_taken_back),
 		TEST(frames_that_form_a_loop_end),
 		TEST(a_stack_deeper_than_the_limit_says_so),

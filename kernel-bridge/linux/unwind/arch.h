@@ -19,6 +19,7 @@
 #define ARCH_LINK 16 // where DWARF keeps the return address
 #define ARCH_CALL_PUSHES 1 // words
 #define ARCH_GO_LOCALS 0 // from the stack pointer
+#define ARCH_GO_SAVED_SP 40 // where asmcgocall notes it, if it stays on its stack
 #define ARCH_CODE_ADDRESS_MASK UINT64_MAX
 #elif defined(__aarch64__)
 #define ARCH_MACHINE EM_AARCH64
@@ -30,6 +31,7 @@
 #define ARCH_LINK 30
 #define ARCH_CALL_PUSHES 0
 #define ARCH_GO_LOCALS 16
+#define ARCH_GO_SAVED_SP 8
 #define ARCH_CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) // drops pointer authentication
 #else
 #error "the unwinder supports x86-64 and arm64"

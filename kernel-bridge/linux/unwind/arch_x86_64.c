@@ -133,6 +133,18 @@ static void decode_jump(struct code code, size_t at, const ZydisDecodedOperand *
 		instruction_add(out, (struct effect){ EFFECT_SET, ROLE_SP, ROLE_SP, 16 });
 }
 
+// HotSpot points its frame pointer in two steps: mov %rsp,%rbp; add $N,%rbp. Each stands for both.
+static bool decode_split_frame_pointer(struct code code, size_t at, struct instruction *out)
+{
+	static const char steps[] = "\x48\x8b\xec\x48\x83\xc5";
+	size_t start = MATCHES(code, at, steps) ? at : at - 3;
+	if (!MATCHES(code, start, steps) || start + sizeof(steps) > code.size)
+		return false;
+	int8_t offset = (int8_t)code.bytes[start + sizeof(steps) - 1];
+	instruction_add(out, (struct effect){ EFFECT_SET, ROLE_FP, ROLE_SP, offset });
+	return true;
+}
+
 void arch_decode(struct code code, size_t at, struct instruction *instruction_ret)
 {
 	struct instruction *out = instruction_ret;
@@ -172,7 +184,8 @@ void arch_decode(struct code code, size_t at, struct instruction *instruction_re
 		break;
 	default:
 		out->flow = FLOW_NEXT;
-		if (!decode_frame_effects(decoded.mnemonic, operands, word, out))
+		if (!decode_split_frame_pointer(code, at, out) &&
+		    !decode_frame_effects(decoded.mnemonic, operands, word, out))
 			decode_clobbers(operands, decoded.operand_count, out);
 	}
 }

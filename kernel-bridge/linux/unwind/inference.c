@@ -176,9 +176,12 @@ static void apply(struct search *search, struct path *path, struct effect effect
 		store(path, address, effect.value);
 		return;
 	}
-	bool builds_frame =
-		effect.kind == EFFECT_SET && effect.base == ROLE_SP && !path->calls &&
-		(same(address, path->saved[ROLE_FP].address) || is_initial(address, ROLE_SP));
+	// The frame pointer may have been saved before the search began.
+	bool may_be_record =
+		is_initial(address, ROLE_SP) ||
+		(search->is_generated && path->saved[ROLE_FP].address.kind != VALUE_REGISTER);
+	bool builds_frame = effect.kind == EFFECT_SET && effect.base == ROLE_SP && !path->calls &&
+			    (same(address, path->saved[ROLE_FP].address) || may_be_record);
 	bool removes_frame = effect.kind == EFFECT_LOAD && effect.base == ROLE_SP &&
 			     is_initial(address, ROLE_FP);
 	if (effect.value == ROLE_FP && (builds_frame || removes_frame))

@@ -2,6 +2,8 @@
 #include "kernel-bridge/linux/unwind/arch.h"
 #include "kernel-bridge/linux/unwind/walk.h"
 
+#define ALIGNED_FRAME_MAX_BYTES 80
+
 static bool is_on_goroutine(const struct walk *walk, uint64_t address)
 {
 	return address - walk->go.low < walk->go.high - walk->go.low;
@@ -17,16 +19,27 @@ static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
 	return true;
 }
 
+// Called on the system stack, the function stays there, and aligns a frame for C.
+static bool leave_aligned_frame(struct walk *walk, const struct frame_rule *rule)
+{
+	struct frame *frame = &walk->frame;
+	uint64_t *sp = &frame->registers[ARCH_SP], saved_sp;
+	if (!walk->after_call || !frame_read(frame, *sp + ARCH_GO_SAVED_SP, &saved_sp) ||
+	    saved_sp - *sp > ALIGNED_FRAME_MAX_BYTES)
+		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+	*sp = saved_sp;
+	return walk_leave_by_rule(walk, rule);
+}
+
 // The function has a frame of one size on each stack. Its caller is above the other one.
 static bool leave_system_call(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
 	uint64_t *sp = &frame->registers[ARCH_SP], fp;
-	// Called on the system stack, it stays there, with a frame of unknown size.
 	bool has_stayed = frame_register(frame, ARCH_FP, &fp) && !is_on_goroutine(walk, fp) &&
 			  frame_segment(frame, fp) == frame_segment(frame, *sp);
 	if (has_stayed || !is_on_goroutine(walk, walk->go.sp))
-		return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+		return leave_aligned_frame(walk, rule);
 	*sp = walk->go.sp;
 	return walk_leave_by_rule(walk, rule);
 }

@@ -24,6 +24,14 @@ static bool is_calling_java(struct walk *walk, uint64_t fp, uint64_t call)
 	return last_sp - call < JAVA_ARGUMENTS_MAX_BYTES || !is_generated(walk, caller);
 }
 
+// As in the interpreter's long way into a method, or at a jump out of code that was retired.
+static bool has_no_frame_yet(struct walk *walk)
+{
+	uint64_t sp = walk->frame.registers[ARCH_SP], top;
+	return walk->count == 1 && sp % 16 == 8 && frame_read(&walk->frame, sp, &top) &&
+	       is_generated(walk, top);
+}
+
 // Unless told otherwise, HotSpot's compiled code saves the frame pointer and leaves it as it is, so
 // that it points past any number of callers. The outermost of them has then saved that very value.
 bool walk_skips_java_frames(struct walk *walk)
@@ -32,6 +40,8 @@ bool walk_skips_java_frames(struct walk *walk)
 	uint64_t fp, saved_fp, return_address;
 	if (!frame_register(frame, ARCH_FP, &fp))
 		return false;
+	if (has_no_frame_yet(walk))
+		return true;
 	for (uint64_t at = ALIGN_UP(frame->registers[ARCH_SP], 16);
 	     at < fp && frame_read(frame, at, &saved_fp); at += 16)
 		if (saved_fp == fp && frame_read(frame, at + 8, &return_address) &&
