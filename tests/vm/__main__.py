@@ -32,31 +32,16 @@ def build_for(system, run):
     return build
 
 
-def failures_in(guest, build, arguments):
-    """Returns the names of the tests that failed, or None if the run itself did."""
-    guest.run(SCRIPT.format(arguments=shlex.join(arguments)), build, TIMEOUT_S)
-    status, failed = guest.job / "status", guest.job / "failed"
-    if not status.exists():
-        print(f"The guest did not finish. Its console:\n{(guest.job / 'console').read_text()}")
-    elif status.read_text() == "0\n":
-        return []
-    elif status.read_text() == "1\n" and failed.exists():
-        return sorted(set(failed.read_text().splitlines()))
-    return None
-
-
 def passes(run, arguments):
     print(f"== {run.name}", flush=True)
     system = System(run.architecture)
     build = build_for(system, run)
-    failed = failures_in(Guest(system, run.name, run.cpus, run.with_systemd), build,
-                         arguments or run.tests)
-    # An emulated CPU that the host holds up misses its timer's ticks, which some tests count.
-    if failed and not run.with_systemd:
-        print(f"== {run.name}: the {len(failed)} that failed, with a steady clock", flush=True)
-        failed = failures_in(Guest(system, f"{run.name}-again", run.cpus, steady_clock=True),
-                             build, failed)
-    return failed == []
+    guest = Guest(system, run.name, run.cpus, run.with_systemd)
+    guest.run(SCRIPT.format(arguments=shlex.join(arguments or run.tests)), build, TIMEOUT_S)
+    status = guest.job / "status"
+    if not status.exists():
+        print(f"The guest did not finish. Its console:\n{(guest.job / 'console').read_text()}")
+    return status.exists() and status.read_text() == "0\n"
 
 
 def main():

@@ -18,6 +18,7 @@ PREAMBLE = """
 exec >/job/output 2>&1 </dev/null
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 PROFILERD_GUEST=1
 cd '{checkout}' && tar -xf /job/files.tar
+ulimit -n 65536
 ln -s . build/sanitized
 mkdir -p /usr/local/bin
 for name in gcc g++ go; do ln -s "$PWD/tests/vm/compiler" /usr/local/bin/$name; done
@@ -38,14 +39,10 @@ def _share(tag, directory, *options):
 
 
 class Guest:
-    """`job` is /job in the guest. Its disk forgets every change, and it has no network.
+    """`job` is /job in the guest. Its disk forgets every change, and it has no network."""
 
-    A steady clock counts instructions, 2 ns each. That is slow, but hides the host's load.
-    """
-
-    def __init__(self, system, name, cpus=2, with_systemd=False, steady_clock=False):
-        self.system, self.cpus = system, cpus
-        self.with_systemd, self.steady_clock = with_systemd, steady_clock
+    def __init__(self, system, name, cpus=2, with_systemd=False):
+        self.system, self.cpus, self.with_systemd = system, cpus, with_systemd
         self.job = system.directory / "jobs" / name
         shutil.rmtree(self.job, ignore_errors=True)
         self.job.mkdir(parents=True)
@@ -53,12 +50,11 @@ class Guest:
     def _command(self):
         system, architecture = self.system, self.system.architecture
         processor = (["-accel", "kvm", "-cpu", "host"] if has_kvm(architecture) else
-                     [*(["-icount", "shift=1"] if self.steady_clock else []),
-                      "-cpu", architecture.emulated_cpu])
+                     ["-cpu", architecture.emulated_cpu])
         kernel_options = (f"console={architecture.console} quiet panic=-1 mitigations=off "
                           f"init_on_alloc=0 no_timer_check checkout={ROOT} "
                           + (MANAGED if self.with_systemd else ""))
-        return ["nice", "-n", "19", f"qemu-system-{architecture.machine}", "-nodefaults",
+        return [f"qemu-system-{architecture.machine}", "-nodefaults",
                 "-no-reboot", "-display", "none", "-machine", architecture.board, *processor,
                 "-smp", str(self.cpus), "-m", "4G", "-serial", f"file:{self.job}/console",
                 "-kernel", system.kernel, "-initrd", system.initrd, "-append", kernel_options,

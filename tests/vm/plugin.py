@@ -1,4 +1,4 @@
-"""A pytest plugin for guests. A run is long, so it shows and lists each failure as it happens."""
+"""A pytest plugin for guests. A run is long, so it shows each failure as it happens."""
 
 import sys
 
@@ -7,5 +7,3 @@ def pytest_runtest_logreport(report):
     if report.failed:
         lines = [line[:300] for line in report.longreprtext.splitlines()]
         print("", report.nodeid, *lines[-30:], "", sep="\n", file=sys.__stdout__, flush=True)
-        with open("/job/failed", "a") as failed:
-            print(f"tests/{report.nodeid}", file=failed)

@@ -13,9 +13,10 @@ from pathlib import Path
 from harness.machine import BUILD, ROOT, output_of
 
 PACKAGES = """bash busybox-static coreutils dash diffutils e2fsprogs elfutils findutils g++ grep
-    libc-bin libc6-dbg libcmocka-dev mawk mount openssl procps python3-msgpack python3-pytest sed
-    sqlite3 util-linux xz-utils""".split()
+    libc-bin libc6-dbg libcmocka-dev mawk mount openssl procps python3-msgpack python3-pytest
+    rt-tests sed sqlite3 util-linux xz-utils""".split()
 INSTALLED_PACKAGES = ["systemd", "udev", "dbus"]
+PACKAGES_OF = {"amd64": ["libc6-i386"], "arm64": []}
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "9pnet_virtio", "9p", "loop",
                 "overlay"]
 
@@ -54,6 +55,7 @@ class System:
         self.initrd = self.directory / "initrd"
 
         packages = ",".join([f"linux-image-{architecture.debian}", *PACKAGES, *_build_libraries(),
+                             *PACKAGES_OF[architecture.debian],
                              *(INSTALLED_PACKAGES if architecture.is_native else [])])
         stamp = self.directory / "packages"
         if not stamp.exists() or stamp.read_text() != packages:
