@@ -42,7 +42,7 @@ size_t pool_stem_length(const char *name)
 
 static uint64_t pool_key(const struct thread *thread)
 {
-	return id_mix_prefix(key_pair(thread->team, thread->tid == thread->pid), thread->name,
+	return id_mix_prefix(key_pair(thread->team, thread_is_main(thread)), thread->name,
 			     pool_stem_length(thread->name));
 }
 
@@ -117,7 +117,7 @@ static uint64_t crowd_key(const struct pass *pass, uint32_t actor, bool stands_o
 	if (stands_out || !actor)
 		return key_pair(actor, 3);
 	const char *name = pass_actor_name(pass, actor);
-	size_t length = thread->tid == thread->pid ? strlen(name) : pool_stem_length(name);
+	size_t length = thread_is_main(thread) ? strlen(name) : pool_stem_length(name);
 	return id_mix_prefix(0, name, length) << 3 | 4;
 }
 

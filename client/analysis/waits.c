@@ -242,9 +242,10 @@ wait_table waits_by_object(const struct waits *waits)
 
 bool wait_is_background(const struct pass *pass, const struct wait_figures *site)
 {
+	const struct thread *thread = pass_actor_thread(pass, site->actor);
 	return site->category == WAIT_IDLE &&
 	       site->largest_part_ns > pass_duration(pass) / 100 * 98 &&
-	       pass_actor_thread(pass, site->actor)->tid != pass->model->info.main_pid;
+	       !(thread_is_main(thread) && thread->pid == pass->model->info.main_pid);
 }
 
 const char *wait_kind_name(enum profilerd_wait_kind kind)

@@ -154,7 +154,8 @@ static void put_thread(struct firefox *firefox, size_t index)
 	fprintf(out,
 		",\"processType\":\"default\",\"pid\":\"%" PRId32 "\",\"tid\":%" PRId32
 		",\"isMainThread\":%s,\"pausedRanges\":[]",
-		process->id, thread->id, thread->id == process->id ? "true" : "false");
+		process->id, thread->id,
+		thread->is_main || thread->id == process->id ? "true" : "false");
 	const char *const keys[] = { "processStartupTime", "processShutdownTime", "registerTime",
 				     "unregisterTime" };
 	int64_t times[] = { process->start_time, process->end_time, thread->start_time,

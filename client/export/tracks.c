@@ -98,7 +98,7 @@ static holder_table list_threads(const struct model *model, const struct selecti
 			.key = id,
 			.order = earliest_first(thread->start_time),
 			.track = { thread->name, thread->tid, thread->start_time, thread->end_time,
-				   .team = thread->team },
+				   .team = thread->team, .is_main = thread_is_main(thread) },
 		};
 	}
 	return threads;
@@ -141,7 +141,7 @@ static int32_t unique_id(struct tracks *tracks, int32_t id)
 	return (int32_t)unique;
 }
 
-// A main thread keeps the id of its process.
+// A thread that has the id of its process keeps that.
 static void make_ids_unique(struct tracks *tracks, const struct model *model)
 {
 	AUTO(array_cleanup) ARRAY(bool) has_main = { 0 };
@@ -168,10 +168,10 @@ struct tracks tracks_of(const struct export_job *job)
 	AUTO(keyed_deinit) holder_table threads = list_threads(model, job->selection);
 	assign_processes(&tracks, job, &threads);
 	ARRAY_FOREACH(&threads, thread) {
-		bool is_main = thread->track.id == model->teams.items[thread->track.team].pid;
 		thread->track.process = *ARRAY_AT(&tracks.of_team, thread->track.team);
-		thread->kin = id_mix(id_mix(0, key_pair(thread->track.process, is_main)),
-				     (uintptr_t)thread->track.name);
+		thread->kin =
+			id_mix(id_mix(0, key_pair(thread->track.process, thread->track.is_main)),
+			       (uintptr_t)thread->track.name);
 	}
 	assign(&threads, job->options.reuse_threads, &tracks.threads);
 	ARRAY_FOREACH(&threads, thread)

@@ -11,6 +11,7 @@ struct track {
 	int64_t start_time, end_time; // of its first and its last holder
 	uint32_t process; // of a thread's track: the track of its process
 	uint32_t team; // of a process's track: the latest program of its first holder
+	bool is_main; // of a thread's track
 };
 
 typedef ARRAY(struct track) track_list;

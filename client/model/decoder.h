@@ -8,6 +8,7 @@
 
 struct live_team {
 	uint32_t row;
+	int32_t main_tid; // 0 until it has had a thread
 	struct address_space space;
 };
 

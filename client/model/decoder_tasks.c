@@ -94,6 +94,29 @@ static void add_team(struct decoder *decoder, const wire_event *event)
 	set_process(decoder, team, wire->team);
 }
 
+static void make_main(struct decoder *decoder, struct live_team *team,
+		      const struct live_thread *live)
+{
+	struct thread *thread = changed_thread(decoder, live);
+	team->main_tid = thread->tid;
+	thread->flags |= thread_is_main(thread) ? 0 : THREAD_LEADS;
+}
+
+// Threads that were found alive come in any order. Of those, the oldest has the lowest id.
+static void consider_for_main(struct decoder *decoder, struct live_team *team,
+			      const struct live_thread *live)
+{
+	const struct thread *thread = &decoder->model->threads.items[live->row];
+	bool is_older = (thread->flags & PROFILERD_TASK_PRESENT) && thread->tid < team->main_tid &&
+			team->main_tid != thread->pid;
+	if (thread_is_stand_in(thread) || (team->main_tid && !is_older && !thread_is_main(thread)))
+		return;
+	const struct live_thread *former = decoder_thread(decoder, team->main_tid);
+	if (former)
+		changed_thread(decoder, former)->flags &= ~THREAD_LEADS;
+	make_main(decoder, team, live);
+}
+
 static void follow_exec(struct decoder *decoder, struct live_thread *live, uint32_t team,
 			uint16_t cpu)
 {
@@ -106,6 +129,22 @@ static void follow_exec(struct decoder *decoder, struct live_thread *live, uint3
 	live->object_key = 0;
 	event_list_add(&decoder->events,
 		       (struct event){ decoder->time, live->row, cpu, EVENT_EXEC, .team = team });
+}
+
+// On macOS an exec makes a thread for the new program, and the others end a moment later.
+static void follow_exec_by_new_thread(struct decoder *decoder, struct live_team *team, int32_t pid,
+				      uint16_t cpu)
+{
+	const struct live_thread *newest = NULL;
+	ID_MAP_FOREACH(&decoder->threads, entry) {
+		struct live_thread *thread = entry->pointer;
+		if (thread->pid != pid)
+			continue;
+		follow_exec(decoder, thread, team->row, cpu);
+		newest = !newest || thread->row > newest->row ? thread : newest;
+	}
+	if (newest)
+		make_main(decoder, team, newest);
 }
 
 static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t cpu)
@@ -131,13 +170,10 @@ static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t
 	team->row = model_put_team(decoder->model, row);
 
 	struct live_thread *leader = decoder_thread(decoder, wire->team);
-	if (leader && leader->pid == wire->team) {
+	if (leader && leader->pid == wire->team)
 		follow_exec(decoder, leader, team->row, cpu);
-	} else { // On macOS no thread has its team's id.
-		ID_MAP_FOREACH(&decoder->threads, entry)
-			if (((struct live_thread *)entry->pointer)->pid == wire->team)
-				follow_exec(decoder, entry->pointer, team->row, cpu);
-	}
+	else
+		follow_exec_by_new_thread(decoder, team, wire->team, cpu);
 	if (is_launch)
 		decoder_start(decoder);
 }
@@ -158,7 +194,7 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 		       uint16_t cpu)
 {
 	const struct profilerd_thread_detail *detail = &decoder->preamble.thread;
-	const struct live_team *team = decoder_team(decoder, wire->team);
+	struct live_team *team = decoder_team(decoder, wire->team);
 	remove_thread(decoder, wire->thread, cpu, TIME_NEVER);
 	struct live_thread *thread =
 		decoder_put(decoder, &decoder->threads, (uint32_t)wire->thread, sizeof(*thread));
@@ -178,6 +214,8 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 			.end_time = TIME_NEVER,
 			.name = thread_name(decoder, wire->name),
 		});
+	if (team)
+		consider_for_main(decoder, team, thread);
 
 	struct event found = { decoder->time, thread->row, cpu, EVENT_THREAD_STATE,
 			       .found.since = decoder->time };
@@ -262,8 +300,13 @@ static void take_rename(struct decoder *decoder, const struct profilerd_thread_r
 {
 	const struct live_thread *thread = decoder_thread(decoder, wire->thread);
 	const char *name = thread_name(decoder, wire->name);
-	if (thread)
-		changed_thread(decoder, thread)->name = name;
+	if (!thread)
+		return;
+	changed_thread(decoder, thread)->name = name;
+	// Only a thread that has its process's id shares its name: on macOS none does.
+	const struct live_team *team = decoder_team(decoder, thread->pid);
+	if (team && wire->thread == thread->pid)
+		changed_team(decoder, team)->name = name;
 }
 
 static void take_kernel_symbol(struct decoder *decoder, const wire_event *event)

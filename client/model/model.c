@@ -408,6 +408,18 @@ void model_set_info(struct model *model, struct capture_info info)
 	model->info = info;
 }
 
+int32_t model_main_tid(const struct model *model, int32_t pid, int64_t time)
+{
+	const struct thread *latest = NULL;
+	for (size_t id = 1; id < model->threads.count; id++) {
+		const struct thread *thread = &model->threads.items[id];
+		if (thread->pid == pid && thread_is_main(thread) && thread->start_time <= time &&
+		    (!latest || thread->start_time >= latest->start_time))
+			latest = thread;
+	}
+	return latest ? latest->tid : pid;
+}
+
 int64_t model_wall_time(const struct model *model, int64_t time)
 {
 	size_t at = model->clocks.count - 1;

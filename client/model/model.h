@@ -30,8 +30,12 @@ struct team {
 	int32_t exit_code; // -1 after a signal or an exec, and when no exit was seen
 	int32_t signal;
 	int64_t start_time, end_time; // can start before the recording
-	const char *name, *args;
+	const char *name; // the latest, as ps shows it
+	const char *args;
 };
+
+// Beside PROFILERD_TASK_*: it is its process's main thread, though its id is not the process's.
+#define THREAD_LEADS 0x10000
 
 // One thread, through all its execs. A tid that is used again gets a new row. The stand-ins for
 // idle and for threads outside the scope have tids below zero.
@@ -39,7 +43,7 @@ struct thread {
 	uint64_t serial;
 	int32_t tid, pid;
 	uint32_t team; // the latest: see model_team_at()
-	uint32_t flags; // PROFILERD_TASK_*
+	uint32_t flags; // PROFILERD_TASK_*, THREAD_LEADS
 	int64_t start_time, end_time; // can start before the recording
 	const char *name; // the latest
 };
@@ -189,6 +193,16 @@ static inline bool thread_is_idle(const struct thread *thread)
 {
 	return PROFILERD_IS_IDLE_THREAD(thread->tid);
 }
+
+// On Linux and Haiku a main thread has its process's id. On macOS it is the oldest, and each exec
+// makes a new one.
+static inline bool thread_is_main(const struct thread *thread)
+{
+	return thread->tid == thread->pid || (thread->flags & THREAD_LEADS);
+}
+
+// Returns the id of the latest main thread that a process had by `time`, or else `pid`.
+int32_t model_main_tid(const struct model *model, int32_t pid, int64_t time);
 
 // Returns the team whose program the thread ran at `time`.
 static inline uint32_t model_team_at(const struct model *model, uint32_t thread, int64_t time)

@@ -220,7 +220,7 @@ struct phrase phrase_crowd(const struct pass *pass, const struct crowd *crowd)
 	const struct thread *thread = pass_actor_thread(pass, crowd->actor);
 	return phrase_printf("%s %s %s", COUNT(crowd->size),
 			     glob_for(pass_actor_name(pass, crowd->actor), crowd).text,
-			     thread->tid == thread->pid ? "processes" : "threads");
+			     thread_is_main(thread) ? "processes" : "threads");
 }
 
 struct phrase phrase_rival(const struct pass *pass, const struct crowd *crowd)

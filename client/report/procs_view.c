@@ -80,8 +80,10 @@ int procs_view_write(struct view *view, struct error *err)
 	}
 	page_end(view->page);
 	page_gap(view->page);
-	if (groups.count && model_has(view->model, HAS_SCHEDULING))
-		VIEW_NEXT(view, "why",
-			  PHRASE("%d", view->model->teams.items[groups.items[0].longest_team].pid));
+	if (groups.count && model_has(view->model, HAS_SCHEDULING)) {
+		const struct team *team = &view->model->teams.items[groups.items[0].longest_team];
+		int64_t until = MIN(team->end_time, view->selection->until);
+		VIEW_NEXT(view, "why", PHRASE("%d", model_main_tid(view->model, team->pid, until)));
+	}
 	return 0;
 }

@@ -121,7 +121,7 @@ static struct phrase describe_stretch(const struct view *view, const struct seri
 	if (!stretch->actor)
 		return phrase_printf("one after another, under %s (pid %d)",
 				     phrase_command(team, 30).text, team->pid);
-	if (thread->tid != thread->pid)
+	if (!thread_is_main(thread))
 		return phrase_printf("thread %s of %s",
 				     phrase_actor(&view->pass, stretch->actor).text, team->name);
 

@@ -233,7 +233,6 @@ static void write_share(struct why *why, const struct share *share)
 		what = phrase_printf("%s", state = "runnable");
 		detail = describe_runnable(why);
 	} else if (share->wait) {
-
 		what = name_wait(view->model, share->wait);
 		detail = describe_wait(why, share->wait);
 	} else if (view->selection->min_duration_ns) {
@@ -306,34 +305,19 @@ static void write_advice(struct why *why, const struct wait_figures *wait, const
 	}
 }
 
-// On macOS no thread has its process's id. The main one is the first of those that end last.
-static int32_t find_main_thread(const struct model *model, int32_t pid)
-{
-	const struct thread *best = NULL;
-	for (size_t id = 1; id < model->threads.count; id++) {
-		const struct thread *thread = &model->threads.items[id];
-		if (thread->pid == pid && thread->tid == pid)
-			return 0;
-		if (thread->pid == pid &&
-		    (!best || thread->end_time - NS_PER_MS > best->end_time ||
-		     (best->end_time - NS_PER_MS <= thread->end_time && thread->tid < best->tid)))
-			best = thread;
-	}
-	return best ? best->tid : 0;
-}
-
 int why_write(struct recording *recording, const struct selection *selection, const char *thread,
 	      const struct report_options *options, struct page *page, struct error *err)
 {
-	int32_t main_tid = selection->pid_count ? selection->pids[0]
-						: recording_model(recording)->info.main_pid;
-	struct phrase main_thread = phrase_printf("%d", main_tid);
+	const struct model *model = recording_model(recording);
+	int32_t main_pid = selection->pid_count ? selection->pids[0] : model->info.main_pid;
+	struct phrase main_thread =
+		phrase_printf("%d", model_main_tid(model, main_pid, selection->until));
 	struct selection subject = *selection;
 	if (thread || !selection->thread_count) {
 		subject.threads = &thread;
 		subject.thread_count = 1;
 	}
-	bool has_subject = thread || selection->thread_count || main_tid;
+	bool has_subject = thread || selection->thread_count || main_pid;
 	thread = thread ?: selection->thread_count ? selection->threads[0] : main_thread.text;
 
 	AUTO(view_deinit) struct view view = view_of(recording, &subject, options, page);
@@ -354,9 +338,6 @@ int why_write(struct recording *recording, const struct selection *selection, co
 	if (result < 0)
 		return result;
 	AUTO(time_table_deinit) time_table threads = thread_times_by(&why.times, BY_THREAD);
-	if (!threads.count && thread == main_thread.text &&
-	    (main_tid = find_main_thread(view.model, main_tid)))
-		return why_write(recording, selection, PHRASE("%d", main_tid), options, page, err);
 	if (!threads.count)
 		return refuse_thread(recording, selection,
 				     PHRASE("no thread '%s' is alive in the selection", thread),
