@@ -17,14 +17,23 @@ struct charged_actor {
 struct inquiry {
 	struct causes *causes;
 	struct site_causes *site;
+	int64_t end; // Later wake-ups make links, but later time is not charged.
 	uint32_t waker_actor;
 };
 
-static void charge_actor(struct inquiry *inquiry, uint32_t actor, int64_t length)
+static int64_t chargeable(const struct inquiry *inquiry, int64_t from, int64_t until)
 {
-	struct charged_actor *charged = KEYED_AT(&inquiry->site->actors, actor);
+	return MAX(MIN(until, inquiry->end) - from, 0);
+}
+
+static void charge_actor(struct inquiry *inquiry, uint32_t actor, int64_t from, int64_t until)
+{
 	if (!inquiry->waker_actor)
 		inquiry->waker_actor = actor;
+	if (from >= inquiry->end)
+		return;
+	int64_t length = chargeable(inquiry, from, until);
+	struct charged_actor *charged = KEYED_AT(&inquiry->site->actors, actor);
 	const struct actor *actors = inquiry->causes->observer.pass->actors.items;
 	bool direct = actors[actor].thread == actors[inquiry->waker_actor].thread;
 	charged->total_ns += length;
@@ -42,7 +51,10 @@ static void charge_step(struct inquiry *inquiry, const struct thread_history *th
 {
 	const struct activity *activity =
 		&inquiry->causes->history.activities.items[step->activity];
-	charge_actor(inquiry, activity->actor, until - from);
+	charge_actor(inquiry, activity->actor, from, until);
+	if (from >= inquiry->end)
+		return;
+	until = MIN(until, inquiry->end);
 	tally_add(&inquiry->site->charges, step->activity, until - from);
 	if (activity->state != STATE_RUNNING)
 		return;
@@ -91,7 +103,7 @@ static struct lead follow_thread(struct inquiry *inquiry, struct lead lead, int 
 		has_run |= activity->state == STATE_RUNNING;
 		if (!has_run) {
 			// A wake-up can arrive after its sender has left the CPU.
-			charge_actor(inquiry, activity->actor, lead.until - from);
+			charge_actor(inquiry, activity->actor, from, lead.until);
 		} else if (step->waker && on_lock && activity->wait_object == lead.wait_object) {
 			// It only passed the lock on. Before it queued, it had no part in this
 			// wait.
@@ -103,7 +115,7 @@ static struct lead follow_thread(struct inquiry *inquiry, struct lead lead, int 
 					      lead.until },
 			       depth + 1);
 		} else if (relays_interrupt(pass, activity)) {
-			inquiry->site->interrupt_ns += lead.until - from;
+			inquiry->site->interrupt_ns += chargeable(inquiry, from, lead.until);
 		} else {
 			charge_step(inquiry, thread, step, from, lead.until);
 		}
@@ -118,12 +130,12 @@ static void follow(struct inquiry *inquiry, struct lead lead, int depth)
 	const struct pass *pass = inquiry->causes->observer.pass;
 	while (lead.from < lead.until) {
 		if (thread_is_stand_in(&pass->model->threads.items[lead.thread])) {
-			charge_actor(inquiry, pass->current.items[lead.thread].actor,
-				     lead.until - lead.from);
+			charge_actor(inquiry, pass->current.items[lead.thread].actor, lead.from,
+				     lead.until);
 			return;
 		}
 		if (!lead.thread || lead.thread >= inquiry->causes->history.threads.count) {
-			inquiry->site->unknown_ns += lead.until - lead.from;
+			inquiry->site->unknown_ns += chargeable(inquiry, lead.from, lead.until);
 			return;
 		}
 		lead = follow_thread(inquiry, lead, depth);
@@ -143,7 +155,7 @@ static void note_traffic(struct causes *causes, struct site_causes *site,
 	}
 	for (size_t i = first; device && i < history->requests.count; i++) {
 		const struct past_request *request = &history->requests.items[i];
-		if (request->device == device)
+		if (request->device == device && request->end_time <= wait->end)
 			tally_add(&site->traffic, key_pair(device, request->actor),
 				  (int64_t)request->bytes);
 	}
@@ -167,15 +179,17 @@ static void take_wait(struct observer *observer, const struct interval *wait)
 
 	if (wait->spans_loss)
 		site->unknown_ns += length;
-	else if (wait->open)
+	else if (wait->open && !wait->woken_at)
 		site->open_ns += length;
 	else if (wait->by_interrupt)
 		site->interrupt_ns += length;
 	else if (!affordable)
 		site->skipped_ns += length;
 	else
-		follow(&(struct inquiry){ causes, site },
-		       (struct lead){ wait->waker, wait->wait_object, wait->start, wait->end }, 0);
+		follow(&(struct inquiry){ causes, site, wait->end },
+		       (struct lead){ wait->waker, wait->wait_object, wait->start,
+				      wait->woken_at ?: wait->end },
+		       0);
 }
 
 void causes_observe(struct causes *causes, struct pass *pass)

@@ -13,7 +13,7 @@ struct site_causes {
 	uint64_t key;
 	// With the totals of `charges`, these add up to the time of the waits.
 	int64_t interrupt_ns; // ended by a timer or a device
-	int64_t open_ns; // had not ended
+	int64_t open_ns; // was not seen to end
 	int64_t unknown_ns; // the waker is not known, or events were lost
 	int64_t skipped_ns; // not followed, to bound the work
 

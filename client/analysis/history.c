@@ -96,6 +96,8 @@ static void end_step(struct observer *observer, const struct interval *interval)
 						    .wait_object = interval->wait_object,
 						    .stack = interval->stack,
 						    .state = STATE_BLOCKED });
+		if (interval->start > observer->pass->selection->until)
+			return;
 		history->activities.items[step->activity].count++;
 		history->activities.items[step->activity].total_ns +=
 			interval->end - interval->start;
@@ -122,6 +124,7 @@ void history_observe(struct history *history, struct pass *pass)
 	history->horizon = INT64_MIN;
 	history->observer = (struct observer){
 		.sees_all = true,
+		.works_overtime = true,
 		.interval_began = begin_step,
 		.interval_ended = end_step,
 		.kinds =

@@ -8,7 +8,7 @@ struct activity {
 	uint64_t key;
 	uint32_t actor, wait_object, stack;
 	enum thread_state state; // WOKEN for all runnable time; ABSENT also where events were lost
-	uint64_t count; // of waits, in the whole range
+	uint64_t count; // of waits that began in the range, or before
 	int64_t total_ns;
 };
 

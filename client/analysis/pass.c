@@ -22,6 +22,8 @@ void pass_deinit(struct pass *pass)
 	for (int state = 0; state < STATE_COUNT; state++)
 		free(pass->on_ended[state].items);
 	free(pass->on_began.items);
+	free(pass->overtime.creditors.items);
+	free(pass->overtime.waits.items);
 	free(pass->coming_losses.items);
 	*pass = (struct pass){ 0 };
 }
@@ -57,6 +59,7 @@ static void apply_selection(struct pass *pass, struct interval *current)
 		    !thread_is_stand_in(&pass->model->threads.items[current->thread]);
 	bool selected = !selection_limits_threads(selection) ||
 			(real && selection_has_thread(selection, pass->model, current->thread));
+	selected &= !pass->overtime.observer.pass;
 	pass->actors.items[current->actor].selected = selected;
 	current->selected = selected && real;
 }
@@ -82,13 +85,18 @@ static inline struct interval *current_of(struct pass *pass, uint32_t thread, in
 	return current;
 }
 
+static inline void clip(const struct pass *pass, struct interval *interval, int64_t time)
+{
+	interval->end = time;
+	interval->spans_loss = interval->since < pass->lost_until;
+	interval->brief = time - interval->since < pass->selection->min_duration_ns &&
+			  interval->state != STATE_RUNNING;
+}
+
 static inline void hand_out(struct pass *pass, struct interval *current, int64_t time)
 {
 	const observer_list *observers = &pass->on_ended[current->state];
-	current->end = time;
-	current->spans_loss = current->since < pass->lost_until;
-	current->brief = time - current->since < pass->selection->min_duration_ns &&
-			 current->state != STATE_RUNNING;
+	clip(pass, current, time);
 	for (size_t i = 0; i < observers->count; i++) {
 		struct observer *observer = observers->items[i];
 		if (current->selected || observer->sees_all)
@@ -361,4 +369,65 @@ void pass_finish(struct pass *pass, int64_t time)
 			     (struct change){ .state = STATE_ABSENT });
 	}
 	close_period(pass, time);
+	pass->end_time = time;
+}
+
+// In overtime, a thread is selected for as long as its wait is open.
+static void settle_wait(struct observer *observer, const struct interval *wait)
+{
+	struct pass *pass = CONTAINER_OF(observer, struct pass, overtime.observer);
+	struct interval clipped = pass->overtime.waits.items[wait->thread];
+	if (!wait->spans_loss) {
+		clipped.stack = wait->stack;
+		clipped.stack_inferred = wait->stack_inferred;
+		clipped.waker = wait->waker;
+		clipped.by_interrupt = wait->by_interrupt;
+		clipped.woken_at = wait->waker || wait->by_interrupt ? wait->end : 0;
+	}
+	ARRAY_FOREACH(&pass->overtime.creditors, creditor)
+		(*creditor)->interval_ended(*creditor, &clipped);
+	pass->current.items[wait->thread].selected = false;
+	pass->overtime.open_waits--;
+}
+
+// Leaves the pass with those of `all` that work overtime, or with the others.
+static void keep_observers(struct pass *pass, const observer_list *all, bool works_overtime)
+{
+	pass->observers.count = pass->on_began.count = pass->kinds = 0;
+	for (int state = 0; state < STATE_COUNT; state++)
+		pass->on_ended[state].count = 0;
+	ARRAY_FOREACH(all, observer) {
+		if ((*observer)->works_overtime == works_overtime)
+			pass_add(pass, *observer);
+	}
+}
+
+void pass_begin_overtime(struct pass *pass)
+{
+	int64_t until = pass->selection->until;
+	struct overtime *overtime = &pass->overtime;
+	note_new_losses(pass);
+	advance(pass, until);
+	AUTO(array_cleanup) observer_list all = TAKE(pass->observers, (observer_list){ 0 });
+	keep_observers(pass, &all, false);
+	ARRAY_FOREACH(&pass->present, thread) {
+		struct interval *current = &pass->current.items[*thread];
+		struct interval clipped = *current;
+		clipped.open = true;
+		current->selected &= current->state == STATE_BLOCKED;
+		if (current->selected) {
+			clip(pass, &clipped, MAX(until, clipped.start));
+			*ARRAY_AT(&overtime->waits, *thread) = clipped;
+			overtime->open_waits++;
+		} else {
+			hand_out(pass, &clipped, MAX(until, clipped.start));
+		}
+	}
+	close_period(pass, until);
+
+	overtime->creditors = TAKE(pass->on_ended[STATE_BLOCKED], (observer_list){ 0 });
+	overtime->observer = (struct observer){ .states = STATE_BIT(STATE_BLOCKED),
+						.interval_ended = settle_wait };
+	keep_observers(pass, &all, true);
+	pass_add(pass, &overtime->observer);
 }

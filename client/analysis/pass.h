@@ -38,6 +38,7 @@ struct actor {
 struct interval {
 	int64_t start, end;
 	int64_t since; // before `start` if earlier pieces have been handed out
+	int64_t woken_at; // if it is open, and a wake-up ended it in overtime; else 0
 	uint32_t thread, actor;
 	uint32_t wait_object; // when BLOCKED; 0 if unknown
 	uint32_t stack; // when BLOCKED or WOKEN; 0 if unknown
@@ -67,6 +68,7 @@ static inline bool interval_is_measured(const struct interval *interval)
 struct observer {
 	// Whether it also gets stand-ins, and threads outside the selection.
 	bool sees_all;
+	bool works_overtime; // see pass_begin_overtime()
 	uint32_t states; // STATE_BIT() of those that interval_ended wants; 0 for all
 	void (*interval_ended)(struct observer *observer, const struct interval *interval);
 	// A time index calls this for whole intervals that differ from `like` only in their times.
@@ -101,6 +103,14 @@ struct pass {
 	int64_t lost_until;
 	ARRAY(struct loss) coming_losses; // the latest first
 	size_t losses_seen;
+	int64_t end_time; // as pass_finish() got it
+
+	struct overtime {
+		struct observer observer;
+		observer_list creditors; // who have yet to get the open waits
+		ARRAY(struct interval) waits; // by thread, as they were at the end of the range
+		size_t open_waits;
+	} overtime;
 };
 
 // The model and the selection outlive the pass, and it outlives the use of its observers' results.
@@ -115,6 +125,12 @@ void pass_feed(struct pass *pass, const struct event_batch *batch);
 
 // Ends the intervals that are still open, and the last period.
 void pass_finish(struct pass *pass, int64_t time);
+
+// Ends the range but for the waits of selected threads, to learn how those end. Events after the
+// range can follow while `overtime.open_waits` is above 0, and then pass_finish(). Only observers
+// that work overtime see them. The others get each wait as it ends: clipped and open, but with its
+// stack and its waker.
+void pass_begin_overtime(struct pass *pass);
 
 // No id survives live_renew(). Before it, cut every interval and use the results; after it, restart
 // with the new model.

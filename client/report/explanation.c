@@ -235,8 +235,8 @@ void explanation_write(struct view *view, struct causes *causes, const struct wa
 				? "ended when a device finished its IO"
 				: "ended with an interrupt: a timer, the network or a device");
 	write_remainder(view, wait, "unfinished_ns", site->open_ns,
-			view->selection->until < view->model->info.end_time
-				? "went on past --until: move that to see who ends it"
+			view->pass.end_time < view->model->info.end_time
+				? "went on long past --until: move that to see who ends it"
 				: "had not ended when the recording did");
 	write_remainder(view, wait, "unknown_ns", site->unknown_ns,
 			"cannot be traced: the waker is unknown, or events were lost");

@@ -334,7 +334,7 @@ int why_write(struct recording *recording, const struct selection *selection, co
 	profile_observe(&why.profile, &view.pass, PROFILE_CPU);
 	rivals_observe(&why.rivals, &view.pass);
 	causes_observe(&why.causes, &view.pass);
-	result = recording_scan(recording, &view.pass, err);
+	result = recording_scan_with_overtime(recording, &view.pass, err);
 	if (result < 0)
 		return result;
 	AUTO(time_table_deinit) time_table threads = thread_times_by(&why.times, BY_THREAD);

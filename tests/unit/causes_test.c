@@ -32,9 +32,26 @@ static int64_t charged_to(struct scene *scene, const struct site_causes *site,
 	return total_ns;
 }
 
-static void a_lock_that_is_passed_on_leads_back_to_its_first_holder(void **state)
+// The range ends before the events do.
+static void play_with_overtime(struct scene *scene, int64_t end)
 {
-	struct scene *scene = *state;
+	struct event_batch range = event_list_batch(&scene->list, scene->selection.until);
+	while (range.count && range.events[range.count - 1].time > range.time)
+		range.count--;
+	struct event_batch rest = { range.events + range.count,
+				    scene->list.events.count - range.count, end };
+	pass_feed(&scene->pass, &range);
+	pass_begin_overtime(&scene->pass);
+	pass_feed(&scene->pass, &rest);
+	pass_finish(&scene->pass, end);
+}
+
+struct lock_queue {
+	uint32_t holder, late, lock, timer;
+};
+
+static struct lock_queue pass_a_lock_on(struct scene *scene)
+{
 	uint32_t stuck = scene_add_thread(scene, "subject", 1),
 		 holder = scene_add_thread(scene, "holder", 2);
 	uint32_t late = scene_add_thread(scene, "late", 3);
@@ -50,17 +67,38 @@ static void a_lock_that_is_passed_on_leads_back_to_its_first_holder(void **state
 	scene_wake(scene, 950, late, holder);
 	scene_switch(scene, 950, late, holder, timer);
 	scene_wake(scene, 1000, stuck, late);
+	return (struct lock_queue){ holder, late, lock, timer };
+}
 
+static void a_lock_that_is_passed_on_leads_back_to_its_first_holder(void **state)
+{
+	struct scene *scene = *state;
+	struct lock_queue queue = pass_a_lock_on(scene);
 	AUTO(causes_deinit) struct causes causes = { 0 };
 	causes_observe(&causes, begin(scene, 1000));
 	scene_play(scene);
-	assert_int_equal(charged_to(scene, site_of(&causes, lock), &causes, holder), 850);
-	assert_int_equal(charged_to(scene, site_of(&causes, lock), &causes, late), 50);
-	AUTO(culprit_list_deinit)
-	culprit_list culprits = causes_culprits(&causes, site_of(&causes, lock));
+
+	const struct site_causes *site = site_of(&causes, queue.lock);
+	assert_int_equal(charged_to(scene, site, &causes, queue.holder), 850);
+	assert_int_equal(charged_to(scene, site, &causes, queue.late), 50);
+	AUTO(culprit_list_deinit) culprit_list culprits = causes_culprits(&causes, site);
 	assert_int_equal(culprits.items[0].indirect_waits, 1);
-	assert_int_equal(culprits.items[0].doings.items[0].wait_object, timer);
+	assert_int_equal(culprits.items[0].doings.items[0].wait_object, queue.timer);
 	assert_int_equal(culprits.items[0].doings.items[0].total_ns, 800);
+}
+
+static void a_wait_that_outlasts_the_range_is_traced_but_charged_only_within_it(void **state)
+{
+	struct scene *scene = *state;
+	struct lock_queue queue = pass_a_lock_on(scene);
+	AUTO(causes_deinit) struct causes causes = { 0 };
+	causes_observe(&causes, begin(scene, 500));
+	play_with_overtime(scene, 1000);
+
+	const struct site_causes *site = site_of(&causes, queue.lock);
+	assert_int_equal(site->open_ns, 0);
+	assert_int_equal(site->actors.count, 1);
+	assert_int_equal(charged_to(scene, site, &causes, queue.holder), 400);
 }
 
 static void a_backend_is_charged_only_while_the_server_waits_for_it(void **state)
@@ -123,7 +161,7 @@ static void every_wait_is_accounted_for_once_in_bounded_memory(void **state)
 		threads[i] = scene_add_thread(scene, i < 2 ? "subject" : "other", i + 1);
 		scene_find(scene, threads[i], i ? B_THREAD_READY : B_THREAD_RUNNING, 0);
 	}
-	int64_t blocked_ns = 0;
+	int64_t blocked_ns = 0, until = TICKS / 2 + (int64_t)random_below(&random, TICKS / 2);
 	size_t running = 0;
 	for (int64_t time = 1; time < TICKS; time++) {
 		size_t chosen = random_below(&random, THREADS);
@@ -137,12 +175,12 @@ static void every_wait_is_accounted_for_once_in_bounded_memory(void **state)
 			blocked[running] = object;
 			running = chosen;
 		}
-		blocked_ns += blocked[0] + blocked[1];
+		blocked_ns += time < until ? blocked[0] + blocked[1] : 0;
 	}
 
 	AUTO(causes_deinit) struct causes causes = { 0 };
-	causes_observe(&causes, begin(scene, TICKS));
-	scene_play(scene);
+	causes_observe(&causes, begin(scene, until));
+	play_with_overtime(scene, TICKS);
 	ARRAY_FOREACH(&causes.sites, site) {
 		assert_int_equal(site->unknown_ns + site->skipped_ns, 0);
 		blocked_ns -= site->interrupt_ns + site->open_ns;
@@ -160,6 +198,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCENE_TEST(a_lock_that_is_passed_on_leads_back_to_its_first_holder),
+		SCENE_TEST(a_wait_that_outlasts_the_range_is_traced_but_charged_only_within_it),
 		SCENE_TEST(a_backend_is_charged_only_while_the_server_waits_for_it),
 		SCENE_TEST(a_busy_thread_is_a_rival_for_the_cpu_but_no_cause_of_a_sleep),
 		SCENE_TEST(every_wait_is_accounted_for_once_in_bounded_memory),
