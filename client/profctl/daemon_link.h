@@ -22,7 +22,7 @@ static inline bool subscription_is_recording(const struct profilerd_subscription
 }
 
 // Finds the one called `name`, or with NULL the caller's only one. The connection owns the result.
-// Returns -ENOENT if there is none.
+// Returns -ENOENT if there is none, and -ECONNREFUSED if there is no daemon to ask.
 int daemon_find_recording(const char *socket_path, const char *name,
 			  struct profilerd **connection_ret,
 			  const struct profilerd_subscription **found_ret, struct error *err);

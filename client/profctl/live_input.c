@@ -208,6 +208,11 @@ static void await(struct live_input *input, int fd, int timeout_ms, int64_t dead
 	handle_signals(input);
 }
 
+void live_input_end(struct live_input *input)
+{
+	input->deadline = 0;
+}
+
 bool live_input_should_end(struct live_input *input, int timeout_ms)
 {
 	if (timeout_ms)

@@ -32,6 +32,8 @@ void live_input_disconnect(struct live_input *input); // Closes the stream.
 int live_input_read(struct live_input *input, int timeout_ms, struct event_batch *batch_ret,
 		    struct error *err);
 
+void live_input_end(struct live_input *input); // As if --duration were over.
+
 // Waits up to `timeout_ms` for a reason to end, and returns whether there is one.
 bool live_input_should_end(struct live_input *input, int timeout_ms);
 

@@ -26,6 +26,7 @@ struct run {
 	struct live_input *input;
 	struct recorder *recorder;
 	char *absolute_path;
+	int watch; // of the file
 	bool announced;
 	struct progress_line progress;
 	int64_t start_time, shown_at;
@@ -43,6 +44,12 @@ static void show_progress(struct run *run)
 		 DURATION(now - run->start_time), COUNT(progress.events), COUNT(progress.lost),
 		 BYTES(progress.file_bytes));
 	progress_line_show(&run->progress, text);
+}
+
+static void heed_stop(struct run *run)
+{
+	if (output_file_should_stop(run->watch))
+		live_input_end(run->input);
 }
 
 static int subscribe(struct run *run, bool may_start_daemon, struct error *err)
@@ -77,6 +84,7 @@ static int follow_stream(struct run *run, struct error *err)
 		if ((result = recorder_add(run->recorder, live, &batch, err)) < 0)
 			break;
 		show_progress(run);
+		heed_stop(run);
 		if (!run->announced && recorder_progress(run->recorder).readable) {
 			run->announced = true;
 			run->session->started(run->session);
@@ -98,13 +106,15 @@ static int reconnect(struct run *run, struct error *err)
 			return 1;
 		if (result == -ENOENT || result == -EACCES || result == -EINVAL || result == -EBUSY)
 			return result;
+		heed_stop(run);
 	}
 	return 0;
 }
 
 static int record(struct run *run, struct error *err)
 {
-	int result = live_input_release(run->input, err);
+	run->watch = output_file_watch(run->absolute_path, err);
+	int result = MIN(run->watch, 0) ?: live_input_release(run->input, err);
 	run->start_time = clock_now_ns();
 	while (result == 0 && (result = follow_stream(run, err)) == -ECONNRESET &&
 	       (run->session->name || run->session->watched)) {
@@ -151,6 +161,7 @@ int session_run(const struct session *session, const struct invocation *invocati
 		.session = session,
 		.input = *input_ret,
 		.absolute_path = absolute_path,
+		.watch = -1,
 		.announced = !session->started,
 		.progress.shares_terminal = invocation->command,
 	};
@@ -161,6 +172,7 @@ int session_run(const struct session *session, const struct invocation *invocati
 	result = subscribe(&run, true, err) ?: (session->subscribed ? session->subscribed(session, err) : 0) ?: recorder_create(&options, &run.recorder, err)
 		?: record(&run, err);
 	recorder_destroy(run.recorder);
+	fd_cleanup(&run.watch);
 	return result;
 }
 

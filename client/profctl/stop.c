@@ -1,6 +1,8 @@
+#include <limits.h>
 #include <string.h>
 
 #include "client/profctl/daemon_link.h"
+#include "client/profctl/input.h"
 #include "client/profctl/session.h"
 #include "client/store/output_file.h"
 
@@ -13,13 +15,37 @@ static const char *shortened(const char *path)
 	return is_below && path[length + 1] != '-' ? path + length + 1 : path;
 }
 
+static int stop_file(const char *path, struct error *err)
+{
+	return output_file_stop_writer(path, err) ?: session_summarize(path, err);
+}
+
+// Only the daemon knows names, but a name is most often that of a file here.
+static int stop_without_daemon(const char *name, const char *socket_path, struct error *err)
+{
+	char path[PATH_MAX] = DEFAULT_RECORDING;
+	if (name)
+		snprintf(path, sizeof(path), "%s.db", name);
+	if (output_file_is_claimed(path))
+		return stop_file(path, err);
+	return error_set(err, -ENOENT,
+			 "no recording is running into %s, and no profilerd listens on %s\n"
+			 "  a recorder outlives its daemon; to end one, name its file: "
+			 "profctl stop FILE",
+			 path, profilerd_socket_path(socket_path));
+}
+
 static int run_stop(const struct invocation *invocation, struct error *err)
 {
+	const char *name = invocation_argument(invocation, 0);
 	AUTO(connection_cleanup) struct profilerd *connection = NULL;
 	const struct profilerd_subscription *running;
 	int result =
-		daemon_find_recording(invocation->socket_path, invocation_argument(invocation, 0),
-				      &connection, &running, err);
+		daemon_find_recording(invocation->socket_path, name, &connection, &running, err);
+	if (result < 0 && name && output_file_is_claimed(name))
+		return stop_file(name, err);
+	if (result == -ECONNREFUSED)
+		return stop_without_daemon(name, invocation->socket_path, err);
 	if (result < 0)
 		return result;
 	AUTO_FREE char *path = strdup(running->label);
@@ -34,9 +60,10 @@ static int run_stop(const struct invocation *invocation, struct error *err)
 const struct command stop_command = {
 	.name = "stop",
 	.summary = "end a background recording, and summarise it",
-	.synopsis = "[NAME] [OPTIONS]",
+	.synopsis = "[NAME|FILE] [OPTIONS]",
 	.description =
-		"Returns once the file is complete. NAME is needed only if you have several.\n",
+		"Returns once the file is complete. NAME is needed only if you have several.\n"
+		"By its FILE, a recording can be stopped even while the daemon is down.\n",
 	.examples = "sudo profctl stop\n"
 		    "sudo profctl stop flight\n",
 	.max_arguments = 1,

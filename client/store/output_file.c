@@ -23,30 +23,55 @@ static struct path path_with(const char *path, const char *suffix)
 	return joined;
 }
 
-// A claim is a lock on the first byte. SQLite's locks lie elsewhere.
-static int lock_first_byte(int fd, int command, short type)
+// Locks on these bytes pass between the processes that use a file. SQLite's lie elsewhere.
+enum lock_byte {
+	CLAIM_BYTE,
+	STOP_BYTE,
+};
+
+static int lock_byte(int fd, enum lock_byte byte, int command, short type)
 {
-	return fcntl(fd, command, &(struct flock){ .l_type = type, .l_len = 1 });
+	return fcntl(fd, command, &(struct flock){ .l_type = type, .l_start = byte, .l_len = 1 });
 }
 
-static bool is_claimed(int fd)
+// Only whoever may write the file can hold the lock that this looks for.
+static bool is_locked(int fd, enum lock_byte byte)
 {
-	struct flock lock = { .l_type = F_RDLCK, .l_len = 1 };
+	struct flock lock = { .l_type = F_RDLCK, .l_start = byte, .l_len = 1 };
 	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 bool output_file_is_claimed(const char *path)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-	return fd >= 0 && is_claimed(fd);
+	return fd >= 0 && is_locked(fd, CLAIM_BYTE);
 }
 
 int output_file_wait_until_free(const char *path, struct error *err)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | OPEN_FLAGS | O_NONBLOCK);
-	if (fd < 0 || lock_first_byte(fd, F_OFD_SETLKW, F_RDLCK) < 0)
+	if (fd < 0 || lock_byte(fd, CLAIM_BYTE, F_OFD_SETLKW, F_RDLCK) < 0)
 		return error_errno(err, "cannot wait for %s", path);
 	return 0;
+}
+
+int output_file_stop_writer(const char *path, struct error *err)
+{
+	AUTO_CLOSE int fd = open(path, O_RDWR | OPEN_FLAGS | O_NONBLOCK);
+	if (fd < 0 || lock_byte(fd, STOP_BYTE, F_OFD_SETLKW, F_WRLCK) < 0)
+		return error_errno(err, "cannot stop the recording into %s", path);
+	return output_file_wait_until_free(path, err);
+}
+
+int output_file_watch(const char *path, struct error *err)
+{
+	int fd = open(path, O_RDONLY | OPEN_FLAGS | O_NONBLOCK);
+	return fd < 0 ? error_errno(err, "cannot open %s", path) : fd;
+}
+
+bool output_file_should_stop(int watch)
+{
+	return is_locked(watch, STOP_BYTE);
 }
 
 static int being_written(const char *path, struct error *err)
@@ -76,7 +101,7 @@ static int check_regular(const char *path, struct error *err)
 
 static int claim(int fd, const char *path, struct error *err)
 {
-	if (lock_first_byte(fd, F_OFD_SETLK, F_WRLCK) == 0)
+	if (lock_byte(fd, CLAIM_BYTE, F_OFD_SETLK, F_WRLCK) == 0)
 		return 0;
 	return errno == EAGAIN || errno == EACCES ? being_written(path, err)
 						  : error_errno(err, "cannot lock %s", path);

@@ -22,6 +22,12 @@ int output_file_claim(const char *path, struct error *err);
 bool output_file_is_claimed(const char *path);
 int output_file_wait_until_free(const char *path, struct error *err);
 
+// Asks the file's writer to finish, and waits until it has. That needs no daemon and no pid. The
+// writer keeps the descriptor of a watch, closes it as it does a claim, and asks from time to time.
+int output_file_stop_writer(const char *path, struct error *err);
+int output_file_watch(const char *path, struct error *err);
+bool output_file_should_stop(int watch);
+
 // Returns an absolute path without links in its folders, for the caller to free; NULL on failure.
 char *output_path_resolve(const char *path, struct error *err);
 
