@@ -122,8 +122,9 @@ static bool poll_files(struct jit_symbols *jit, bool is_last)
 	    (is_last || status.st_size != jit->map_status.st_size ||
 	     memcmp(&status.st_mtim, &jit->map_status.st_mtim, sizeof(status.st_mtim)) != 0)) {
 		jit->map_status = status;
-		int64_t time = CLAMP(write_time(&status), jit->poll_time, now);
-		changed = perf_map_read(&jit->map, time, is_last);
+		// A line may count late, but never before it was written.
+		int64_t time = CLAMP(write_time(&status) + FILE_TIME_LAG_NS, jit->poll_time, now);
+		changed = perf_map_read(&jit->map, (uint64_t)status.st_size, time, is_last);
 	}
 	for (size_t i = 0; i < jit->dump_count; i++)
 		changed |= jitdump_read(&jit->dumps[i], now);

@@ -123,7 +123,7 @@ static uint64_t take_fingerprint(const struct perf_map *map)
 	return hash;
 }
 
-bool perf_map_read(struct perf_map *map, int64_t time, bool is_complete)
+bool perf_map_read(struct perf_map *map, uint64_t file_size, int64_t time, bool is_complete)
 {
 	// A JVM writes its whole map again each time that it is asked.
 	bool changed = map->read_size && take_fingerprint(map) != map->fingerprint;
@@ -132,8 +132,10 @@ bool perf_map_read(struct perf_map *map, int64_t time, bool is_complete)
 		perf_map_init(map, map->fd);
 	}
 	AUTO_FREE char *chunk = malloc(CHUNK_SIZE);
-	while (chunk && map->read_size < PERF_MAP_SIZE_MAX) {
-		size_t size = bytes_read_at(map->fd, chunk, CHUNK_SIZE, map->read_size);
+	while (chunk && map->read_size < MIN(file_size, PERF_MAP_SIZE_MAX)) {
+		size_t size =
+			bytes_read_at(map->fd, chunk, MIN(file_size - map->read_size, CHUNK_SIZE),
+				      map->read_size);
 		size_t done = read_lines(map, chunk, size, time, is_complete && size < CHUNK_SIZE);
 		map->read_size += done;
 		changed |= done > 0;

@@ -21,9 +21,9 @@ struct perf_map {
 void perf_map_init(struct perf_map *map, int fd);
 void perf_map_deinit(struct perf_map *map);
 
-// Reads the new lines, which count from `time`. A last line without its newline may be half
-// written, and is read only if `is_complete`. Returns whether anything changed.
-bool perf_map_read(struct perf_map *map, int64_t time, bool is_complete);
+// Reads the new lines within `file_size`, which count from `time`. A last line without its newline
+// may be half written, and is read only if `is_complete`. Returns whether anything changed.
+bool perf_map_read(struct perf_map *map, uint64_t file_size, int64_t time, bool is_complete);
 
 // Returns whether it named the address. `until_ret` is as for code_history_find().
 bool perf_map_lookup(const struct perf_map *map, uint64_t address, int64_t time,

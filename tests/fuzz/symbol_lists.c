@@ -12,9 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct perf_map map;
 	perf_map_init(&map, scratch_file(data, size / 2));
-	perf_map_read(&map, 1, false);
+	perf_map_read(&map, size, 1, false);
 	scratch_append(map.fd, data + size / 2, size - size / 2);
-	perf_map_read(&map, 2, true);
+	perf_map_read(&map, size, 2, true);
 
 	const uint32_t header[10] = { 0x4a695444, 1, sizeof(header) };
 	struct jitdump dump;

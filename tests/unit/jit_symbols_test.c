@@ -62,7 +62,7 @@ static const char *name_at(struct fixture *fixture, uint64_t address, int64_t ti
 static void add_lines(struct fixture *fixture, const char *text, int64_t time)
 {
 	scratch_append_text(fixture->map.fd, text);
-	perf_map_read(&fixture->map, time, false);
+	perf_map_read(&fixture->map, UINT64_MAX, time, false);
 }
 
 static void a_map_is_read_as_runtimes_write_it_and_bad_lines_cost_only_themselves(void **state)
@@ -149,7 +149,7 @@ static void a_million_lines_take_under_a_megabyte(void **state)
 	for (unsigned i = 0; i < 1000000; i++)
 		fprintf(file, "%x 40 f%u\n", 0x40 * i, i);
 	fclose(file);
-	perf_map_read(&fixture->map, 1, false);
+	perf_map_read(&fixture->map, UINT64_MAX, 1, false);
 	assert_string_equal(name_at(fixture, 0x40 * 765432 + 1, 1), "f765432");
 	assert_in_range(fixture->map.history.spans.capacity * sizeof(struct code_span), 1, 1 << 20);
 }
