@@ -30,7 +30,7 @@ static void drop_subscription(struct client *client)
 {
 	if (!client->subscription)
 		return;
-	capture_remove(&client->server->capture, client->subscription);
+	hub_remove(&client->server->hub, client->subscription);
 	subscription_destroy(TAKE_PTR(client->subscription));
 	platform_trim_memory();
 }
@@ -38,7 +38,7 @@ static void drop_subscription(struct client *client)
 static void begin_closing(struct client *client)
 {
 	if (client->state == CLIENT_OPENING_FILE)
-		capture_cancel_open(&client->server->capture, &client->file_request);
+		hub_cancel_open(&client->server->hub, &client->file_request);
 	drop_subscription(client);
 	client->state = CLIENT_CLOSING;
 }
@@ -106,7 +106,7 @@ static bool send_events(struct client *client)
 	if (!subscription)
 		return false;
 	if (!transport_is_due(subscription, clock_now_ns())) {
-		capture_wake_by(&client->server->capture, transport_due_time(subscription));
+		hub_wake_by(&client->server->hub, transport_due_time(subscription));
 		return false;
 	}
 	if (subscription->ring)

@@ -1,8 +1,8 @@
 // One client's conversation. Replies go out in the order of the requests.
 #pragma once
 
-#include "daemon/capture.h"
 #include "daemon/connection.h"
+#include "daemon/hub.h"
 
 struct server;
 

@@ -53,7 +53,7 @@ static int run(struct server *server, const struct engine_sockets *sockets, stru
 {
 	const struct config *config = &server->config;
 	struct bridge_config bridge_config = {
-		.sink = capture_sink(&server->capture),
+		.sink = hub_sink(&server->hub),
 		.monitor_socket = sockets->bridge,
 		.max_threads = (size_t)config->max_threads,
 		.max_images_per_team = (size_t)config->max_images,
@@ -65,7 +65,7 @@ static int run(struct server *server, const struct engine_sockets *sockets, stru
 	if (result < 0)
 		return result;
 	server->loop = loop_create();
-	if (!server->loop || capture_init(&server->capture, bridge, config, server->loop) < 0)
+	if (!server->loop || hub_init(&server->hub, bridge, config, server->loop) < 0)
 		return error_set(err, -ENOMEM,
 				 "cannot start to serve: out of memory or descriptors");
 	return serve(server, sockets, err);

@@ -15,14 +15,14 @@ static int serve(struct server *server, struct bridge *bridge, int socket, struc
 		bridge_destroy(bridge);
 		return error_errno(err, "cannot make an event loop");
 	}
-	int result = capture_init(&server->capture, bridge, &server->config, loop) < 0 ||
+	int result = hub_init(&server->hub, bridge, &server->config, loop) < 0 ||
 				     server_start_for_one(server, socket) < 0
 			     ? error_no_memory(err)
 			     : 0;
 	if (result == 0 && event_base_dispatch(loop) < 0)
 		result = error_errno(err, "cannot wait for events");
 	server_stop(server);
-	capture_deinit(&server->capture);
+	hub_deinit(&server->hub);
 	return result;
 }
 
@@ -32,7 +32,7 @@ static int open_replay(struct server *server, int fd, const char *path, struct b
 	if (fd < 0)
 		return error_errno(err, "cannot open %s", path);
 	struct bridge_config config = {
-		.sink = capture_sink(&server->capture),
+		.sink = hub_sink(&server->hub),
 		.max_threads = (size_t)server->config.max_threads,
 		.max_images_per_team = (size_t)server->config.max_images,
 	};

@@ -8,7 +8,7 @@
 #include "daemon/transport.h"
 
 #define FOREACH_SUBSCRIPTION(subscription, client) \
-	TAILQ_FOREACH(subscription, &(client)->server->capture.subscriptions, in_capture)
+	TAILQ_FOREACH(subscription, &(client)->server->hub.subscriptions, in_hub)
 
 static int get_number(const struct message *request, const char *key, uint64_t *number,
 		      struct error *err)
@@ -75,7 +75,7 @@ static int subscribe(struct client *client, const struct message *request, struc
 	subscription->reader = client->connection.waker;
 	result = check_name(client, subscription->terms.name, err)
 			 ?: check_quotas(client, &subscription->terms, err)
-				    ?: capture_add(&client->server->capture, subscription, err);
+				    ?: hub_add(&client->server->hub, subscription, err);
 	if (result < 0) {
 		subscription_destroy(subscription);
 		return result;
@@ -110,7 +110,7 @@ static int stop(struct client *client, const struct message *request, struct err
 		if (client->caller.uid != 0 && !is_owner(client, subscription))
 			return error_set(err, -EACCES,
 					 "subscription %" PRIu64 " belongs to another user", id);
-		capture_stop(&client->server->capture, subscription);
+		hub_stop(&client->server->hub, subscription);
 		reply_begin(&client->connection.output);
 		return 0;
 	}
@@ -133,8 +133,8 @@ static int status(struct client *client, const struct message *request, struct e
 		.cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) +
 			  platform_cpu_ns(server->monitor_pid),
 		.peak_resident_bytes = platform_peak_resident_bytes(),
-		.kernel_lost = server->capture.bridge->counters.lost,
-		.late = server->capture.bridge->counters.late,
+		.kernel_lost = server->hub.bridge->counters.lost,
+		.late = server->hub.bridge->counters.late,
 	};
 	struct message_map reply = reply_begin(&client->connection.output);
 	message_put_struct(reply, status_fields, &totals, false);
@@ -196,8 +196,8 @@ static int open_image(struct client *client, const struct message *request, stru
 	struct bridge_user user = { client->caller.uid, client->caller.gid };
 	user.group_count =
 		platform_peer_groups(client->connection.socket, user.groups, BRIDGE_MAX_GROUPS);
-	result = capture_open_file(&client->server->capture, &client->file_request, file,
-				   client->caller.sees_everything ? NULL : &user);
+	result = hub_open_file(&client->server->hub, &client->file_request, file,
+			       client->caller.sees_everything ? NULL : &user);
 	if (result < 0)
 		return requests_explain_open_failure(result, err);
 	client->state = CLIENT_OPENING_FILE;
@@ -210,7 +210,7 @@ static int check_access(const struct client *client, struct error *err)
 	if (config->root_only && client->caller.uid != 0)
 		return error_set(err, -EACCES,
 				 "this profilerd was started on demand, and serves root only");
-	if (client->server->capture.bridge->cannot_tell_owners && !client->caller.sees_everything)
+	if (client->server->hub.bridge->cannot_tell_owners && !client->caller.sees_everything)
 		return error_set(
 			err, -EACCES,
 			"this system does not tell profilerd when a process gains privileges, so "

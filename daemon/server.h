@@ -6,7 +6,7 @@
 struct server {
 	struct event_base *loop;
 	struct config config;
-	struct capture capture;
+	struct hub hub;
 	pid_t monitor_pid;
 	int64_t start_time;
 

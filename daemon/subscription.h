@@ -38,7 +38,7 @@ struct subscription {
 	uint32_t next_cpu; // from a cpu_number record, for the event that follows
 	bool has_sent_end;
 
-	TAILQ_ENTRY(subscription) in_capture;
+	TAILQ_ENTRY(subscription) in_hub;
 };
 
 // Reads a `subscribe` request.

@@ -1,4 +1,4 @@
-#include "daemon/capture.h"
+#include "daemon/hub.h"
 
 #include <inttypes.h>
 
@@ -28,29 +28,29 @@ static uint32_t bridge_flags_of(const struct view *view)
 
 static void want_team(void *context, const struct team *team)
 {
-	const struct capture *capture = context;
+	const struct hub *hub = context;
 	uint32_t flags = 0;
-	for (size_t i = 0; i < capture->views.count; i++) {
-		const struct view *view = capture->views.items[i];
+	for (size_t i = 0; i < hub->views.count; i++) {
+		const struct view *view = hub->views.items[i];
 		if (!scope_is_everything(&view->scope) && view_holds(view, team))
 			flags |= bridge_flags_of(view);
 	}
-	bridge_want_team(capture->bridge, team, flags);
+	bridge_want_team(hub->bridge, team, flags);
 }
 
-static void for_each_team(struct capture *capture, const struct view *view,
-			  void (*act)(void *capture, const struct team *team))
+static void for_each_team(struct hub *hub, const struct view *view,
+			  void (*act)(void *hub, const struct team *team))
 {
 	const struct team *team;
-	TAILQ_FOREACH(team, &capture->bridge->census->teams, in_census)
+	TAILQ_FOREACH(team, &hub->bridge->census->teams, in_census)
 		if (view_holds(view, team))
-			act(capture, team);
+			act(hub, team);
 }
 
 static void read_sleepers(void *context, const struct team *team)
 {
-	const struct capture *capture = context;
-	bridge_read_sleepers(capture->bridge, team);
+	const struct hub *hub = context;
+	bridge_read_sleepers(hub->bridge, team);
 }
 
 static void on_scope_changed(void *context, const struct view *view, const struct team *team)
@@ -62,16 +62,16 @@ static void on_scope_changed(void *context, const struct view *view, const struc
 		read_sleepers(context, team);
 }
 
-static void detach_view(struct capture *capture, struct view *view)
+static void detach_view(struct hub *hub, struct view *view)
 {
-	for (size_t i = 0; i < capture->views.count; i++) {
-		if (capture->views.items[i] != view)
+	for (size_t i = 0; i < hub->views.count; i++) {
+		if (hub->views.items[i] != view)
 			continue;
-		capture->views.items[i] = capture->views.items[--capture->views.count];
+		hub->views.items[i] = hub->views.items[--hub->views.count];
 		if (!scope_is_everything(&view->scope))
-			for_each_team(capture, view, want_team);
+			for_each_team(hub, view, want_team);
 	}
-	capture->demand_is_stale = true;
+	hub->demand_is_stale = true;
 }
 
 // The census knows the caller as it knows any process, unless the pid has passed to another.
@@ -98,31 +98,30 @@ static int resolve_scope(struct subscription *subscription, const struct census 
 				 &subscription->reason);
 }
 
-static void prepare_view(struct capture *capture, struct subscription *subscription)
+static void prepare_view(struct hub *hub, struct subscription *subscription)
 {
 	struct view *view = &subscription->view;
-	view->census = capture->bridge->census;
+	view->census = hub->bridge->census;
 	view->scope_changed = on_scope_changed;
-	view->context = capture;
+	view->context = hub;
 	subscription->failure = resolve_scope(subscription, view->census);
-	if (!subscription->failure &&
-	    (ARRAY_PUSH(&capture->views, view) < 0 || view_init(view) < 0))
+	if (!subscription->failure && (ARRAY_PUSH(&hub->views, view) < 0 || view_init(view) < 0))
 		subscription->failure = error_no_memory(&subscription->reason);
 	if (subscription->failure) {
 		subscription->state = SUBSCRIPTION_FAILED;
-		detach_view(capture, view);
+		detach_view(hub, view);
 		wake(subscription->reader);
 		return;
 	}
 	subscription->state = SUBSCRIPTION_AWAITING_CAPTURE;
-	subscription->ticket = bridge_sync(capture->bridge);
+	subscription->ticket = bridge_sync(hub->bridge);
 }
 
-static void start(struct capture *capture, struct subscription *subscription, int64_t time)
+static void start(struct hub *hub, struct subscription *subscription, int64_t time)
 {
 	view_open(&subscription->view, time);
 	if (subscription->terms.flags & PROFILERD_OFFCPU_EVENTS)
-		for_each_team(capture, &subscription->view, read_sleepers);
+		for_each_team(hub, &subscription->view, read_sleepers);
 	subscription->state = SUBSCRIPTION_RUNNING;
 	subscription->batch_time = clock_now_ns();
 	wake(subscription->reader);
@@ -131,79 +130,79 @@ static void start(struct capture *capture, struct subscription *subscription, in
 		 subscription->terms.flags, subscription->terms.scope);
 }
 
-static void end(struct capture *capture, struct subscription *subscription, int64_t time)
+static void end(struct hub *hub, struct subscription *subscription, int64_t time)
 {
 	view_close(&subscription->view, time);
-	detach_view(capture, &subscription->view);
+	detach_view(hub, &subscription->view);
 	subscription->state = SUBSCRIPTION_ENDED;
 }
 
-static void on_synced(struct capture *capture, const struct bridge_event *event)
+static void on_synced(struct hub *hub, const struct bridge_event *event)
 {
 	struct subscription *subscription;
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub) {
 		if (subscription->ticket > event->ticket)
 			continue;
 		if (subscription->state == SUBSCRIPTION_AWAITING_CENSUS)
-			prepare_view(capture, subscription);
+			prepare_view(hub, subscription);
 		else if (subscription->state == SUBSCRIPTION_AWAITING_CAPTURE)
-			start(capture, subscription, event->time);
+			start(hub, subscription, event->time);
 		else if (subscription->state == SUBSCRIPTION_STOPPING)
-			end(capture, subscription, event->time);
+			end(hub, subscription, event->time);
 	}
 }
 
-static void on_ended(struct capture *capture, const struct bridge_event *event)
+static void on_ended(struct hub *hub, const struct bridge_event *event)
 {
 	struct subscription *subscription;
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub)
 		if (subscription->state == SUBSCRIPTION_RUNNING ||
 		    subscription->state == SUBSCRIPTION_STOPPING)
-			end(capture, subscription, event->time);
+			end(hub, subscription, event->time);
 }
 
-static void on_file_opened(struct capture *capture, const struct bridge_opened *opened)
+static void on_file_opened(struct hub *hub, const struct bridge_opened *opened)
 {
-	struct file_request *request = id_map_get(&capture->file_requests, opened->ticket);
+	struct file_request *request = id_map_get(&hub->file_requests, opened->ticket);
 	int fd = opened->fd;
 	if (!request) {
 		fd_cleanup(&fd);
 		return;
 	}
-	id_map_remove(&capture->file_requests, opened->ticket);
+	id_map_remove(&hub->file_requests, opened->ticket);
 	request->fd = fd;
 	request->is_done = true;
 	wake(request->reader);
 }
 
-static __attribute__((noinline)) void deliver_rare(struct capture *capture,
+static __attribute__((noinline)) void deliver_rare(struct hub *hub,
 						   const struct bridge_event *event)
 {
 	if (event->type == BRIDGE_SYNCED)
-		on_synced(capture, event);
+		on_synced(hub, event);
 	else if (event->type == BRIDGE_FILE_OPENED)
-		on_file_opened(capture, event->opened);
+		on_file_opened(hub, event->opened);
 	else
-		on_ended(capture, event);
+		on_ended(hub, event);
 }
 
 static void deliver(void *context, const struct bridge_event *event)
 {
-	struct capture *capture = context;
+	struct hub *hub = context;
 	if (UNLIKELY(event->type > BRIDGE_PROGRESS)) {
-		deliver_rare(capture, event);
+		deliver_rare(hub, event);
 		return;
 	}
-	for (size_t i = 0; i < capture->views.count; i++)
-		view_deliver(capture->views.items[i], event);
+	for (size_t i = 0; i < hub->views.count; i++)
+		view_deliver(hub->views.items[i], event);
 	// The bridge has guessed at such a team's flags, from its creator's and the watches.
 	if (UNLIKELY(event->type <= BRIDGE_TEAM_OWNER_CHANGED))
-		want_team(capture, event->team);
+		want_team(hub, event->team);
 }
 
-struct bridge_sink capture_sink(struct capture *capture)
+struct bridge_sink hub_sink(struct hub *hub)
 {
-	return (struct bridge_sink){ deliver, capture };
+	return (struct bridge_sink){ deliver, hub };
 }
 
 typedef ARRAY(struct bridge_watch) watch_array;
@@ -247,16 +246,15 @@ static int add_demand(struct bridge_demand *demand, watch_array *watches,
 				 is_user, is_user ? scope->caller.uid : scope->cgroup, flags });
 }
 
-static int set_demand(struct capture *capture, struct error *err)
+static int set_demand(struct hub *hub, struct error *err)
 {
 	AUTO(array_cleanup) watch_array watches = { 0 };
 	struct bridge_demand demand = { .sample_period_ns = INT64_MAX,
 					.snapshot_period_ns = INT64_MAX,
-					.user_stack_rate =
-						(uint64_t)capture->config->user_stack_rate,
+					.user_stack_rate = (uint64_t)hub->config->user_stack_rate,
 					.latency_ns = NS_PER_S };
 	const struct subscription *subscription;
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub)
 		if (subscription_is_capturing(subscription) &&
 		    add_demand(&demand, &watches, subscription) < 0)
 			return error_no_memory(err);
@@ -266,84 +264,81 @@ static int set_demand(struct capture *capture, struct error *err)
 		demand.snapshot_period_ns = 0;
 	demand.watches = watches.items;
 	demand.watch_count = watches.count;
-	return bridge_set_demand(capture->bridge, &demand, err);
+	return bridge_set_demand(hub->bridge, &demand, err);
 }
 
-static void lower_demand(struct capture *capture)
+static void lower_demand(struct hub *hub)
 {
 	struct error err;
-	if (capture->demand_is_stale && set_demand(capture, &err) < 0)
+	if (hub->demand_is_stale && set_demand(hub, &err) < 0)
 		log_line("cannot reduce the capture: %s", err.message);
-	capture->demand_is_stale = false;
+	hub->demand_is_stale = false;
 }
 
-void capture_wake_by(struct capture *capture, int64_t time)
+void hub_wake_by(struct hub *hub, int64_t time)
 {
-	if (time < capture->timer_time) {
-		capture->timer_time = time;
-		timer_set(capture->timer, time);
+	if (time < hub->timer_time) {
+		hub->timer_time = time;
+		timer_set(hub->timer, time);
 	}
 }
 
 // Nothing of a replay is shed: it goes on only when all that it has told is in the rings.
-static int64_t run_replay(struct capture *capture, int64_t now)
+static int64_t run_replay(struct hub *hub, int64_t now)
 {
 	struct subscription *subscription;
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub) {
 		struct outlet *outlet = &subscription->view.outlet;
 		outlet_flush(outlet);
 		if (outlet_staged(outlet))
 			return now + REPLAY_PAUSE_NS;
 		outlet_allow_backlog(outlet, REPLAY_BACKLOG);
 	}
-	return bridge_run(capture->bridge);
+	return bridge_run(hub->bridge);
 }
 
 static void run(evutil_socket_t fd, short what, void *context)
 {
-	struct capture *capture = context;
+	struct hub *hub = context;
 	struct subscription *subscription;
 	int64_t now = clock_now_ns();
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture)
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub)
 		transport_prepare(subscription, now);
-	int64_t next_time =
-		capture->bridge->is_replay ? run_replay(capture, now) : bridge_run(capture->bridge);
+	int64_t next_time = hub->bridge->is_replay ? run_replay(hub, now) : bridge_run(hub->bridge);
 
 	now = clock_now_ns();
-	TAILQ_FOREACH(subscription, &capture->subscriptions, in_capture) {
+	TAILQ_FOREACH(subscription, &hub->subscriptions, in_hub) {
 		if (subscription->view.outlet.failed || transport_is_due(subscription, now))
 			wake(subscription->reader);
 		else
 			next_time = MIN(next_time, transport_due_time(subscription));
 	}
-	capture->timer_time = next_time;
-	timer_set(capture->timer, next_time);
-	lower_demand(capture);
+	hub->timer_time = next_time;
+	timer_set(hub->timer, next_time);
+	lower_demand(hub);
 }
 
-int capture_init(struct capture *capture, struct bridge *bridge, const struct config *config,
-		 struct event_base *loop)
+int hub_init(struct hub *hub, struct bridge *bridge, const struct config *config,
+	     struct event_base *loop)
 {
-	*capture = (struct capture){
+	*hub = (struct hub){
 		.bridge = bridge,
 		.config = config,
-		.readable = event_new(loop, bridge->fd, EV_READ | EV_PERSIST, run, capture),
-		.timer = evtimer_new(loop, run, capture),
+		.readable = event_new(loop, bridge->fd, EV_READ | EV_PERSIST, run, hub),
+		.timer = evtimer_new(loop, run, hub),
 		.timer_time = INT64_MAX,
 	};
-	TAILQ_INIT(&capture->subscriptions);
-	return capture->readable && capture->timer && event_add(capture->readable, NULL) == 0
-		       ? 0
-		       : -ENOMEM;
+	TAILQ_INIT(&hub->subscriptions);
+	return hub->readable && hub->timer && event_add(hub->readable, NULL) == 0 ? 0 : -ENOMEM;
 }
 
-void capture_deinit(struct capture *capture)
+void hub_deinit(struct hub *hub)
 {
-	event_cleanup(&capture->readable);
-	event_cleanup(&capture->timer);
-	bridge_destroy(capture->bridge);
-	id_map_deinit(&capture->file_requests);
-	free(capture->views.items);
+	event_cleanup(&hub->readable);
+	event_cleanup(&hub->timer);
+	bridge_destroy(hub->bridge);
+	id_map_deinit(&hub->file_requests);
+	free(hub->views.items);
 }
 
 static void adopt_replay_period(const struct bridge *bridge, struct subscription *subscription)
@@ -355,45 +350,45 @@ static void adopt_replay_period(const struct bridge *bridge, struct subscription
 	subscription->view.settings.sample_period_ns = subscription->terms.interval_us * NS_PER_US;
 }
 
-int capture_add(struct capture *capture, struct subscription *subscription, struct error *err)
+int hub_add(struct hub *hub, struct subscription *subscription, struct error *err)
 {
-	adopt_replay_period(capture->bridge, subscription);
+	adopt_replay_period(hub->bridge, subscription);
 	int result = subscription->cgroup
-			     ? bridge_find_cgroup(capture->bridge, subscription->cgroup,
+			     ? bridge_find_cgroup(hub->bridge, subscription->cgroup,
 						  &subscription->view.scope.cgroup, err)
 			     : 0;
 	if (result < 0)
 		return result;
-	TAILQ_INSERT_TAIL(&capture->subscriptions, subscription, in_capture);
-	result = set_demand(capture, err);
+	TAILQ_INSERT_TAIL(&hub->subscriptions, subscription, in_hub);
+	result = set_demand(hub, err);
 	if (result < 0) {
-		TAILQ_REMOVE(&capture->subscriptions, subscription, in_capture);
+		TAILQ_REMOVE(&hub->subscriptions, subscription, in_hub);
 		return result;
 	}
-	subscription->terms.id = ++capture->last_id;
-	subscription->terms.cpus = capture->bridge->census->cpu_count;
+	subscription->terms.id = ++hub->last_id;
+	subscription->terms.cpus = hub->bridge->census->cpu_count;
 	subscription->terms.online_cpus =
-		capture->bridge->is_replay ? subscription->terms.cpus : sandbox_online_cpus();
-	subscription->ticket = bridge_sync(capture->bridge);
-	if (capture->bridge->is_replay)
-		capture_wake_by(capture, 0);
+		hub->bridge->is_replay ? subscription->terms.cpus : sandbox_online_cpus();
+	subscription->ticket = bridge_sync(hub->bridge);
+	if (hub->bridge->is_replay)
+		hub_wake_by(hub, 0);
 	return 0;
 }
 
-void capture_stop(struct capture *capture, struct subscription *subscription)
+void hub_stop(struct hub *hub, struct subscription *subscription)
 {
 	if (subscription->state != SUBSCRIPTION_RUNNING)
 		return;
 	subscription->state = SUBSCRIPTION_STOPPING;
-	subscription->ticket = bridge_sync(capture->bridge);
+	subscription->ticket = bridge_sync(hub->bridge);
 }
 
-void capture_remove(struct capture *capture, struct subscription *subscription)
+void hub_remove(struct hub *hub, struct subscription *subscription)
 {
-	TAILQ_REMOVE(&capture->subscriptions, subscription, in_capture);
+	TAILQ_REMOVE(&hub->subscriptions, subscription, in_hub);
 	if (subscription_is_capturing(subscription))
-		detach_view(capture, &subscription->view);
-	lower_demand(capture);
+		detach_view(hub, &subscription->view);
+	lower_demand(hub);
 	if (subscription->view.phase != VIEW_PREPARING)
 		log_line("subscription %" PRIu64 " is over: %" PRIu64 " events, %" PRIu64
 			 " dropped",
@@ -401,22 +396,22 @@ void capture_remove(struct capture *capture, struct subscription *subscription)
 			 subscription->view.dropped);
 }
 
-int capture_open_file(struct capture *capture, struct file_request *request, uint32_t file,
-		      const struct bridge_user *user)
+int hub_open_file(struct hub *hub, struct file_request *request, uint32_t file,
+		  const struct bridge_user *user)
 {
 	request->is_done = false;
-	request->ticket = ++capture->last_ticket;
-	if (id_map_set(&capture->file_requests, request->ticket, request) < 0)
+	request->ticket = ++hub->last_ticket;
+	if (id_map_set(&hub->file_requests, request->ticket, request) < 0)
 		return -ENOMEM;
-	int result = bridge_open_file(capture->bridge, file, user, request->ticket);
+	int result = bridge_open_file(hub->bridge, file, user, request->ticket);
 	if (result < 0)
-		id_map_remove(&capture->file_requests, request->ticket);
+		id_map_remove(&hub->file_requests, request->ticket);
 	return result;
 }
 
-void capture_cancel_open(struct capture *capture, struct file_request *request)
+void hub_cancel_open(struct hub *hub, struct file_request *request)
 {
-	id_map_remove(&capture->file_requests, request->ticket);
+	id_map_remove(&hub->file_requests, request->ticket);
 	if (request->is_done)
 		fd_cleanup(&request->fd);
 }

@@ -12,7 +12,7 @@ struct file_request {
 	uint64_t ticket;
 };
 
-struct capture {
+struct hub {
 	struct bridge *bridge;
 	const struct config *config;
 	struct event *readable, *timer;
@@ -24,24 +24,24 @@ struct capture {
 	bool demand_is_stale;
 };
 
-// For the bridge's configuration. The capture must not move afterwards.
-struct bridge_sink capture_sink(struct capture *capture);
+// For the bridge's configuration. The hub must not move afterwards.
+struct bridge_sink hub_sink(struct hub *hub);
 
 // Takes over the bridge. Returns 0 or -ENOMEM.
-int capture_init(struct capture *capture, struct bridge *bridge, const struct config *config,
-		 struct event_base *loop);
-void capture_deinit(struct capture *capture);
+int hub_init(struct hub *hub, struct bridge *bridge, const struct config *config,
+	     struct event_base *loop);
+void hub_deinit(struct hub *hub);
 
 // Begins to start a subscription. Its reader is woken once it runs, or has failed.
-int capture_add(struct capture *capture, struct subscription *subscription, struct error *err);
+int hub_add(struct hub *hub, struct subscription *subscription, struct error *err);
 // It ends once every event up to now has been staged.
-void capture_stop(struct capture *capture, struct subscription *subscription);
-void capture_remove(struct capture *capture, struct subscription *subscription);
+void hub_stop(struct hub *hub, struct subscription *subscription);
+void hub_remove(struct hub *hub, struct subscription *subscription);
 
 // Makes sure that the readers are served by then.
-void capture_wake_by(struct capture *capture, int64_t time);
+void hub_wake_by(struct hub *hub, int64_t time);
 
 // `user` is as for bridge_open_file().
-int capture_open_file(struct capture *capture, struct file_request *request, uint32_t file,
-		      const struct bridge_user *user);
-void capture_cancel_open(struct capture *capture, struct file_request *request);
+int hub_open_file(struct hub *hub, struct file_request *request, uint32_t file,
+		  const struct bridge_user *user);
+void hub_cancel_open(struct hub *hub, struct file_request *request);
