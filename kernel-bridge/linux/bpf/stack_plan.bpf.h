@@ -24,7 +24,8 @@ struct stack_plan {
 
 // The start of Go's runtime.g.
 struct goroutine {
-	__u64 low, high, unused[4], thread, sp, pc;
+	__u64 low, high, unused[4], thread, sp, pc, unused_too[2];
+	__u64 link[2]; // on arm64: the second, after a 0; or, where Go has dropped that, the first
 };
 
 struct signal_search {
@@ -151,8 +152,14 @@ static __always_inline bool plan_go_stacks(struct stack_plan *plan, __u64 sp,
 	if (g.thread != thread)
 		read_user(&g, sizeof(g), current[0], task, is_other_task);
 	if (g.thread == thread)
-		plan->go =
-			(struct stack_go_thread){ g.low, g.high, g.sp, g.pc, plan->go.system_sp };
+		plan->go = (struct stack_go_thread){
+			g.low,
+			g.high,
+			g.sp,
+			g.pc,
+			g.link[0] | (g.link[1] & mask_if_below(g.link[0], 1)),
+			plan->go.system_sp
+		};
 	__u64 size = plan->go.high - plan->go.low;
 	if (sp - plan->go.low < size) {
 		add_segment(plan, 1, sp, g.high);

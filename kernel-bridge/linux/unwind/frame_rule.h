@@ -38,6 +38,7 @@ enum frame_kind {
 	// The functions in which Go's runtime changes stacks.
 	FRAME_GO_SYSTEM_CALL, // goes to the system stack, and will return
 	FRAME_GO_GROW, // the same, called by a function that needs a larger stack
+	FRAME_GO_CLOCK, // borrows the system stack to call the vDSO, on arm64
 	FRAME_GO_PARK, // goes to the system stack for good
 	FRAME_GO_SCHEDULE, // chooses another goroutine
 	FRAME_GO_RESUME, // jumps to a goroutine

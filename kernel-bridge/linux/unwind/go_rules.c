@@ -29,6 +29,12 @@ static const struct special_function special_functions[] = {
 	{ "runtime.schedule", FRAME_GO_SCHEDULE },
 	{ "gogo", FRAME_GO_RESUME },
 	{ "runtime.cgocallback", FRAME_GO_CALLBACK },
+#ifdef __aarch64__ // where Go's frame records, unlike C's, do not lead to the caller's stack
+		   // pointer
+	{ "runtime.walltime", FRAME_GO_CLOCK },
+	{ "runtime.nanotime1", FRAME_GO_CLOCK },
+	{ "crosscall2", FRAME_UNKNOWN }, // has a frame of C's kind, which its instructions describe
+#endif
 	// A signal handler makes it seem that the interrupted code called these.
 	{ "runtime.asyncPreempt", FRAME_ORDINARY, FRAME_INTERRUPTS },
 	{ "runtime.sigpanic", FRAME_ORDINARY, FRAME_INTERRUPTS },
@@ -44,7 +50,9 @@ static const struct special_function *find_special(const struct go_function *fun
 
 bool go_rules_cover(const struct go_function *function)
 {
-	return !(function->flags & GO_FUNCTION_WRITES_SP) || find_special(function);
+	const struct special_function *special = find_special(function);
+	return special ? special->kind != FRAME_UNKNOWN
+		       : !(function->flags & GO_FUNCTION_WRITES_SP);
 }
 
 static bool is_signal_trampoline(const struct go_table *table, uint64_t address)

@@ -26,7 +26,7 @@ struct stack_segment {
 // A thread of Go's runtime runs goroutines on their own stacks, and the rest on a system stack.
 struct stack_go_thread {
 	__u64 low, high; // the stack of its goroutine; both 0 if it has none
-	__u64 sp, pc; // where that goroutine last left its stack
+	__u64 sp, pc, link; // where that goroutine last left its stack
 	__u64 system_sp; // where the thread last left the system stack
 };
 

@@ -3,6 +3,7 @@
 #include "kernel-bridge/linux/unwind/walk.h"
 
 #define ALIGNED_FRAME_MAX_BYTES 80
+#define CLOCK_RESULT_BYTES 16
 
 static bool is_on_goroutine(const struct walk *walk, uint64_t address)
 {
@@ -15,6 +16,10 @@ static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
 	frame->registers[ARCH_SP] = sp;
 	frame->registers[ARCH_PC] = walk->go.pc;
 	frame->known = UINT64_C(1) << ARCH_SP | UINT64_C(1) << ARCH_PC;
+	if (!ARCH_CALL_PUSHES) {
+		frame->registers[ARCH_LINK] = walk->go.link;
+		frame->known |= UINT64_C(1) << ARCH_LINK;
+	}
 	walk->after_call = after_call;
 	return true;
 }
@@ -44,7 +49,19 @@ static bool leave_system_call(struct walk *walk, const struct frame_rule *rule)
 	return walk_leave_by_rule(walk, rule);
 }
 
-// The same the other way. Each of its frames records where that stack was left the time before.
+// The frame pointer lies just below the function's own frame. In its first and last steps that is
+// still its caller's, but then the stack pointer has not moved.
+static bool leave_clock_call(struct walk *walk, const struct frame_rule *rule)
+{
+	uint64_t *sp = &walk->frame.registers[ARCH_SP], fp;
+	if (!is_on_goroutine(walk, *sp) && frame_register(&walk->frame, ARCH_FP, &fp) &&
+	    (is_on_goroutine(walk, fp) || fp + 8 - *sp == CLOCK_RESULT_BYTES))
+		*sp = fp + 8;
+	return walk_leave_by_rule(walk, rule);
+}
+
+// As leave_system_call(), the other way. Each of its frames records where that stack was left the
+// time before.
 static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
@@ -62,6 +79,8 @@ bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
 	struct frame *frame = &walk->frame;
 	if (!(frame->stack->flags & STACK_IS_GO))
 		return frame_fail(frame, PROFILERD_STACK_NOT_COPIED);
+	if (rule->kind == FRAME_GO_CLOCK)
+		return leave_clock_call(walk, rule);
 	uint64_t sp = frame->registers[ARCH_SP];
 	if (is_on_goroutine(walk, sp)) {
 		if (rule->kind == FRAME_GO_RESUME)
