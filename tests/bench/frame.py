@@ -1,15 +1,18 @@
 """Measures contenders in turn, and prints medians, spreads and ratios."""
 
+import contextlib
 import os
+import re
 import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from harness.machine import CPUS, cpu_ns  # noqa: F401 (the cases take it from here)
+from harness.machine import CPUS, cpu_ns, need_tool  # noqa: F401 (the cases take cpu_ns from here)
 
 SPOILED_RUNS_ALLOWED = 3
+RING_BUFFER = 27
 
 
 class SpoiledRun(Exception):
@@ -93,16 +96,15 @@ class Bench:
 
 
 def wait_measured(popen):
-    """Waits for a process. Returns its CPU time and peak memory, with its children's."""
+    """Waits for a process. Returns its CPU time and switches, with its children's."""
     _, status, usage = os.wait4(popen.pid, 0)
     popen.returncode = os.waitstatus_to_exitcode(status)
     return {"cpu_ns": (usage.ru_utime + usage.ru_stime) * 1e9,
-            "peak_bytes": usage.ru_maxrss * 1024,
             "switches": usage.ru_nvcsw + usage.ru_nivcsw}
 
 
 def run_measured(*command, **options):
-    """Runs a command that must succeed. Returns wall_ns, cpu_ns, peak_bytes and switches."""
+    """Runs a command that must succeed. Returns wall_ns, cpu_ns and switches."""
     with tempfile.TemporaryFile() as errors:
         start = time.monotonic_ns()
         popen = subprocess.Popen([str(word) for word in command],
@@ -112,6 +114,38 @@ def run_measured(*command, **options):
             errors.seek(0)
             raise RuntimeError(f"{popen.args} failed:\n{errors.read().decode(errors='replace')}")
     return figures
+
+
+def run_with_peak(*command, **options):
+    """Also returns peak_bytes. A direct child of this interpreter would inherit its peak."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        figures = run_measured(need_tool("time"), "--format=%M", "--output", peak.name, *command,
+                               **options)
+        return {**figures, "peak_bytes": int(peak.read()) * 1024}
+
+
+def bpf_map_bytes(pid):
+    total = 0
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            info = {key: int(value)
+                    for key, value in re.findall(r"^(\w+):\s+(\d+)$", path.read_text(), re.M)}
+            if "map_type" in info:
+                # Older kernels count nothing for a ring buffer.
+                is_ring = info["map_type"] == RING_BUFFER
+                total += max(info["memlock"], info["max_entries"] if is_ring else 0)
+    return total
+
+
+def memory_bytes(pid):
+    """Its share of what is resident, and in full the kernel's maps and rings."""
+    total = bpf_map_bytes(pid)
+    mappings = re.findall(r"^\w+-\w+ (.*)\nSize: +(\d+)(?:.*\n)+?Pss: +(\d+)",
+                          Path(f"/proc/{pid}/smaps").read_text(errors="replace"), re.M)
+    for name, size_kb, share_kb in mappings:
+        total += 1024 * int(size_kb if "[perf_event]" in name else
+                            0 if "bpf-map" in name else share_kb)
+    return total
 
 
 def describe_machine():

@@ -2,49 +2,23 @@
 
 import contextlib
 import re
-import time
 from pathlib import Path
 
-from bench.frame import Series, SpoiledRun, cpu_ns, run_measured
+from bench.frame import Series, SpoiledRun, cpu_ns, memory_bytes, run_measured
 from harness.daemon import Daemon
 from harness.machine import CPUS, ROOT
 from harness.profctl import Profctl, Recording
 from harness.workloads import build
 
-SECONDS = 5
-SETTLING_S = 2
+SECONDS = 20
+SETTLING_S = 5
 HIGHEST_RATE = 15_000
-RING_BUFFER = 27
 CPU_LIMIT_PERCENT, MEMORY_LIMIT_MB = 0.5, 125
 
 
 def unit_options():
     unit = (ROOT / "systemd/profilerd-recorder.service.in").read_text()
     return " ".join(re.findall(r'^Environment="\w+=(.*)"', unit, re.M)).split()
-
-
-def bpf_map_bytes(pid):
-    total = 0
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            info = {key: int(value)
-                    for key, value in re.findall(r"^(\w+):\s+(\d+)$", path.read_text(), re.M)}
-            if "map_type" in info:
-                # Older kernels count nothing for a ring buffer.
-                is_ring = info["map_type"] == RING_BUFFER
-                total += max(info["memlock"], info["max_entries"] if is_ring else 0)
-    return total
-
-
-def memory_bytes(pid):
-    """Its share of what is resident, and in full the kernel's maps and rings."""
-    total = bpf_map_bytes(pid)
-    mappings = re.findall(r"^\w+-\w+ (.*)\nSize: +(\d+)(?:.*\n)+?Pss: +(\d+)",
-                          Path(f"/proc/{pid}/smaps").read_text(errors="replace"), re.M)
-    for name, size_kb, share_kb in mappings:
-        total += 1024 * int(size_kb if "[perf_event]" in name else
-                            0 if "bpf-map" in name else share_kb)
-    return total
 
 
 def machine_switches():
@@ -63,7 +37,8 @@ def run_workload():
 def run_recorded(profctl):
     profctl.run("start", "--name", "always", "--output", "always.db", *unit_options())
     try:
-        time.sleep(SETTLING_S)
+        # The symbols of what runs here are read once, not all day.
+        run_measured(build("steady"), SETTLING_S)
         [subscription] = profctl.json("status").subscriptions
         parts = {"daemon": profctl.daemon.pids, "recorder": [subscription.pid]}
         before = {part: sum(map(cpu_ns, pids)) for part, pids in parts.items()}

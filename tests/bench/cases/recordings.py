@@ -3,9 +3,9 @@
 import os
 import signal
 
-from bench.frame import SpoiledRun, cpu_ns, run_measured
+from bench.frame import SpoiledRun, cpu_ns, run_measured, run_with_peak
 from harness.daemon import Daemon
-from harness.machine import CPUS, need_tool, peak_resident_bytes, wait_until
+from harness.machine import CPUS, need_tool, wait_until
 from harness.profctl import Profctl
 from harness.workloads import SOURCES, build
 
@@ -13,7 +13,8 @@ SWITCHES = 2_000_000
 
 
 def profctl_measured(profctl, *arguments):
-    return run_measured(profctl.program, *arguments, cwd=profctl.directory, env=profctl.environment)
+    return run_with_peak(profctl.program, *arguments, cwd=profctl.directory,
+                         env=profctl.environment)
 
 
 def perf_measured(bench, *arguments):
@@ -55,13 +56,6 @@ def record_switches(profctl, switches, path):
     return {"ns": used / switches}
 
 
-def peak_after(profctl, path, sql):
-    """A full pipe keeps it alive to be asked: a child's ru_maxrss would be this process's."""
-    with profctl.spawn("query", path, "--csv", f"{sql}; SELECT hex(zeroblob(50000))") as process:
-        process.read_line()
-        return {"MB": peak_resident_bytes(process.pid) / 1e6}
-
-
 def compare_switches(bench, profctl):
     written = bench.alternate(ours=lambda: record_switches(profctl, SWITCHES, "long.db"))
     bench.show("the recorder's CPU per switch", "ns", written["ours"]["ns"])
@@ -81,10 +75,9 @@ def compare_switches(bench, profctl):
     bench.show("2 million switches through SQL", "ms", results["scan"]["wall_ns"] / 1e6)
     bench.show("one moment of them", "ms", results["moment"]["wall_ns"] / 1e6)
     bench.show("their threads' times", "ms", results["long"]["wall_ns"] / 1e6)
-    peaks = bench.alternate(long=lambda: peak_after(profctl, "long.db", times),
-                            short=lambda: peak_after(profctl, "short.db", times))
-    bench.compare("its peak memory, beside that for a tenth as many", "MB", peaks["long"]["MB"],
-                  peaks["short"]["MB"], beside="a tenth", must=1.2)
+    bench.compare("its peak memory, beside that for a tenth as many", "MB",
+                  results["long"]["peak_bytes"] / 1e6, results["short"]["peak_bytes"] / 1e6,
+                  beside="a tenth", must=1.2)
     bench.compare("threads' times from 200,000 switches", "ms", results["short"]["wall_ns"] / 1e6,
                   results["perf"]["wall_ns"] / 1e6, goal=1 / 4)
 

@@ -4,9 +4,8 @@ Both record the same ping-pong, once. A recording a quarter as long shows how me
 """
 
 import contextlib
-import tempfile
 
-from bench.frame import Bench, run_measured
+from bench.frame import Bench, run_measured, run_with_peak
 from harness.daemon import Daemon
 from harness.machine import CPUS, need_tool
 from harness.profctl import Profctl
@@ -17,13 +16,6 @@ SWITCHES = 2_000_000
 
 def ping_pong(switches):
     return ["taskset", "-c", CPUS[-1], build("activity"), "ping_pong", switches // 2]
-
-
-def measure(*command):
-    """A direct child of this interpreter would inherit its peak memory."""
-    with tempfile.NamedTemporaryFile("r") as peak:
-        figures = run_measured(need_tool("time"), "--format=%M", "--output", peak.name, *command)
-        return {**figures, "peak_bytes": int(peak.read()) * 1024}
 
 
 def run(bench: Bench):
@@ -38,9 +30,9 @@ def run(bench: Bench):
                  *ping_pong(SWITCHES))
 
     results = bench.alternate(
-        ours=lambda: measure(profctl.program, "report", long, "--view", "sched"),
-        short=lambda: measure(profctl.program, "report", short, "--view", "sched"),
-        perf=lambda: measure(perf, "sched", "latency", "-i", data))
+        ours=lambda: run_with_peak(profctl.program, "report", long, "--view", "sched"),
+        short=lambda: run_with_peak(profctl.program, "report", short, "--view", "sched"),
+        perf=lambda: run_with_peak(perf, "sched", "latency", "-i", data))
     ours, theirs = results["ours"], results["perf"]
     bench.compare("time", "ms", ours["wall_ns"] / 1e6, theirs["wall_ns"] / 1e6, goal=0.1)
     bench.compare("peak memory", "MB", ours["peak_bytes"] / 1e6, theirs["peak_bytes"] / 1e6,

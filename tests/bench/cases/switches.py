@@ -3,16 +3,16 @@
 import os
 import subprocess
 
-from bench.frame import SpoiledRun, cpu_ns, run_measured, wait_measured
+from bench.frame import SpoiledRun, cpu_ns, memory_bytes, run_measured, wait_measured
 from harness import wire
 from harness.client import Connection
 from harness.daemon import Daemon
-from harness.machine import CPUS, need_cpus, need_tool, peak_resident_bytes
+from harness.machine import CPUS, need_cpus, need_tool
 from harness.profctl import Profctl
 from harness.workloads import Process, build
 
 PERF_EVENTS = ["-e", "sched:sched_switch", "-e", "sched:sched_waking"]
-NO_PROFILER = {"own_ns": 0, "bytes": 0, "peak_bytes": 0}
+NO_PROFILER = {"own_ns": 0, "bytes": 0, "memory": 0}
 
 
 def ping_pong():
@@ -35,6 +35,7 @@ def with_profilerd(profctl, workload):
                              "echo && read line; :", preexec_fn=on_first_cpu)
     recorder.read_line()
     figures = workload()
+    memory = sum(map(memory_bytes, [recorder.pid, *daemon_pids]))
     recorder.send_line()
     used = wait_measured(recorder.popen)
     own_ns += sum(map(cpu_ns, daemon_pids)) + used["cpu_ns"]
@@ -43,8 +44,7 @@ def with_profilerd(profctl, workload):
     path.unlink()
     if lost:
         raise SpoiledRun(f"{lost:.0f} events were lost")
-    return {**figures, "own_ns": own_ns, "bytes": size,
-            "peak_bytes": used["peak_bytes"] + sum(map(peak_resident_bytes, daemon_pids))}
+    return {**figures, "own_ns": own_ns, "bytes": size, "memory": memory}
 
 
 def with_perf(directory, workload):
@@ -55,6 +55,7 @@ def with_perf(directory, workload):
                             preexec_fn=on_first_cpu)
     perf.stdout.readline()
     figures = workload()
+    memory = memory_bytes(perf.pid)
     perf.stdin.close()
     messages = perf.stderr.read().decode()
     used = wait_measured(perf)
@@ -62,7 +63,7 @@ def with_perf(directory, workload):
     path.unlink()
     if perf.returncode or " lost " in messages:
         raise SpoiledRun(messages.strip())
-    return {**figures, "own_ns": used["cpu_ns"], "bytes": size, "peak_bytes": used["peak_bytes"]}
+    return {**figures, "own_ns": used["cpu_ns"], "bytes": size, "memory": memory}
 
 
 def measure(bench, profctl, workload):
@@ -111,8 +112,7 @@ def run(bench):
                   must=1 / 3, goal=1 / 4)
     bench.compare("file size per switch", "bytes", ours["bytes"], perf["bytes"], must=1 / 2,
                   goal=1 / 4)
-    bench.compare("peak memory, rings included", "MB", ours["peak_bytes"] / 1e6,
-                  perf["peak_bytes"] / 1e6)
+    bench.compare("memory, rings included", "MB", ours["memory"] / 1e6, perf["memory"] / 1e6)
 
     with Daemon() as daemon:
         _, ours, perf = measure(bench, Profctl(bench.directory, daemon), hackbench)

@@ -1,6 +1,6 @@
 """What a default recording costs on whole workloads, and how that grows with their size."""
 
-from bench.frame import SpoiledRun, cpu_ns, run_measured
+from bench.frame import SpoiledRun, cpu_ns, run_measured, run_with_peak
 from harness.daemon import Daemon
 from harness.machine import ROOT, need_tool, peak_resident_bytes
 from harness.profctl import Profctl
@@ -18,7 +18,7 @@ def commands(directory):
         "a parallel build": ["make", "-s", "-B", "-j4", "-C", ROOT, f"BUILD={directory}/build",
                              f"{directory}/build/common.a"],
         "PostgreSQL under pgbench": [stock, "postgres"],
-        "nginx": [stock, "nginx"],
+        "nginx under wrk": [stock, "nginx", "wrk"],
         "10,000 threads": [build("activity"), "threads", 10000, "join"],
         "a fork storm": [build("activity"), "forks", 2000],
     }
@@ -29,8 +29,8 @@ def with_profilerd(directory, command):
     with Daemon() as daemon:
         profctl = Profctl(directory, daemon)
         before = sum(map(cpu_ns, daemon.pids))
-        figures = run_measured(profctl.program, "record", "-o", path, "--", *command,
-                               env=profctl.environment)
+        figures = run_with_peak(profctl.program, "record", "-o", path, "--", *command,
+                                env=profctl.environment)
         figures["cpu_ns"] += sum(map(cpu_ns, daemon.pids)) - before
         figures["peak_bytes"] += sum(map(peak_resident_bytes, daemon.pids))
     lost = profctl.open(path).value("SELECT total(count) FROM losses")

@@ -1,6 +1,6 @@
 #!/bin/sh
 # stock_program.sh NAME: gives one of Debian's programs about a second of ordinary work. Servers
-# listen only on a socket in a directory of their own.
+# listen only on a socket in a directory of their own, but for `nginx wrk`, which needs loopback.
 set -eu
 sources=$(dirname "$(realpath "$0")")
 directory=$(mktemp -d)
@@ -41,16 +41,24 @@ redis-server)
 nginx)
 	chmod 755 .
 	head -c 20000 "$sources/../../../CONTRIBUTING.md" >page.html
+	port=${2:+$(/usr/bin/python3 -c 'import socket
+print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')}
 	cat >nginx.conf <<-END
 		daemon off; pid nginx.pid; events {}
 		http { access_log access.log; gzip on; keepalive_requests 10000;
 		       client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
 		       uwsgi_temp_path .; scgi_temp_path .;
-		       server { listen unix:$directory/socket; root $directory; } }
+		       server { ${port:+listen 127.0.0.1:$port;}
+		                listen unix:$directory/socket; root $directory; } }
 	END
 	PATH=$PATH:/usr/sbin nginx -p "$directory" -c nginx.conf -e stderr &
 	await socket
-	curl -sf --noproxy '*' --compressed --unix-socket socket 'http://localhost/page.html?[1-3000]'
+	if [ "$port" ]; then
+		wrk --threads 1 --connections 16 --duration 3 "http://127.0.0.1:$port/page.html"
+	else
+		curl -sf --noproxy '*' --compressed --unix-socket socket \
+			'http://localhost/page.html?[1-3000]'
+	fi
 	kill $!
 	wait
 	;;
