@@ -133,9 +133,14 @@ class Cluster:
                 for keeper in self.keepers)
 
     def start(self):
-        for services in self.keepers, self.servers:
-            for service in [service.start() for service in services]:
-                service.wait()
+        first, second = self.servers
+        for keeper in self.keepers:
+            keeper.start().wait()
+        first.start().wait()
+        # 18.16 crashes on ON CLUSTER until its own thread has reached ZooKeeper and made the queue.
+        wait_until(lambda: not self.keepers or first.query(
+            "SELECT name FROM system.zookeeper WHERE path = '/' AND name = 'ddl'"), "the DDL queue")
+        second.start().wait()
         return self
 
     def close(self):
