@@ -1,5 +1,6 @@
 // Draws the lanes of the timeline, from an answer that may be for another range than is in view.
 import { clamp, writeFitted } from "./dom.js";
+import { isExported } from "./exported.js";
 import { printable, whoText } from "./format.js";
 import { offsetOf, recording } from "./recording.js";
 import { state } from "./state.js";
@@ -73,17 +74,29 @@ function pixelOf(color) {
 }
 
 /**
- * Stacks each column's shares from the bottom. Any activity gets a pixel.
- * @param {Lane} lane @param {number} height @param {number} gain
+ * The means of each `count` columns.
+ * @param {Uint8Array} shares @param {number} count
  */
-function paint(lane, height, gain) {
-	const shares = sharesOf(lane), width = shares.length / 4;
+function merged(shares, count) {
+	const means = new Float32Array(4 * Math.ceil(shares.length / 4 / count));
+	shares.forEach((share, i) => {
+		means[4 * Math.floor(i / 4 / count) + i % 4] += share / count;
+	});
+	return means;
+}
+
+/**
+ * Stacks each column's shares from the bottom. Any activity gets a pixel.
+ * @param {Lane} lane @param {number} height @param {number} gain @param {number} step columns in a pixel
+ */
+function paint(lane, height, gain, step) {
+	const shares = step > 1 ? merged(sharesOf(lane), step) : sharesOf(lane), width = shares.length / 4;
 	const picture = new ImageData(width, height), pixels = new Uint32Array(picture.data.buffer);
 	const inks = SHADES.map(shade => pixelOf(shade === "blocked" && lane.leaders ? colorOnCpu(0) : colors[shade]));
 	const leaderInks = new Map([...new Set(lane.leaders)].map(id => [id, pixelOf(id ? colorOnCpu(id) : colors.running)]));
 	for (let x = 0; x < width; x++) {
 		if (lane.leaders)
-			inks[RUNNING] = leaderInks.get(lane.leaders[x]) || 0;
+			inks[RUNNING] = leaderInks.get(lane.leaders.slice(x * step, (x + 1) * step).find(Boolean) || 0) || 0;
 		let y = height, sum = 0;
 		for (let shade = RUNNING; shade <= BLOCKED; shade++) {
 			const share = shares[4 * x + shade];
@@ -107,12 +120,15 @@ function paint(lane, height, gain) {
  * @param {Sheet} sheet @param {Lane} lane @param {number} top @param {number} height
  */
 export function drawColumns({ pen, scale, answer }, lane, top, height, gain = 1) {
-	const look = `${theme.dark} ${height} ${gain} ${lane.leaders ? state.ids : ""}`;
+	const since = offsetOf(answer.start_time), columnNs = (answer.end_time - answer.start_time) / (sharesOf(lane).length / 4);
+	// An export has columns to zoom into. Shrinking their image would drop most, and what is brief with them.
+	const step = isExported && columnNs ? Math.ceil(1 / (columnNs * scale.perNs)) : 1;
+	const look = `${theme.dark} ${height} ${gain} ${step} ${lane.leaders ? state.ids : ""}`;
 	let known = images.get(lane);
 	if (!known || known.look !== look)
-		images.set(lane, known = { look, image: paint(lane, Math.round(height * devicePixelRatio), gain) });
+		images.set(lane, known = { look, image: paint(lane, Math.round(height * devicePixelRatio), gain, step) });
 	const { image } = known;
-	const columns = new Scale([offsetOf(answer.start_time), offsetOf(answer.end_time)], image.width);
+	const columns = new Scale([since, since + image.width * step * columnNs], image.width);
 	const first = clamp(columns.x(scale.since), 0, image.width), last = clamp(columns.x(scale.until), 0, image.width);
 	const left = scale.x(columns.time(first)), right = scale.x(columns.time(last));
 	if (last > first)
@@ -139,10 +155,10 @@ function drawIntervals({ pen, scale, answer }, lane, top, height, narrowest) {
 		const left = scale.nearX(origin + start), width = scale.nearX(origin + start + length) - left;
 		if (width < narrowest || left > scale.width || left + width < 0)
 			continue;
-		// Whatever is narrower than a pixel keeps the one that the columns gave it.
-		const inset = narrowest && shade === BLOCKED && !lane.leaders ? 1 : 0;
 		pen.fillStyle = lane.leaders ? colorOnCpu(other) : colors[SHADES[shade]];
-		pen.fillRect(left + inset, top, shade === BLOCKED ? width - 2 * inset : Math.max(width, 1), height);
+		// Over columns a wait is painted already, and would cover the brief runs at its ends.
+		if (!narrowest || shade !== BLOCKED || lane.leaders)
+			pen.fillRect(left, top, shade === BLOCKED ? width : Math.max(width, 1), height);
 		if (width > 56) {
 			const isPale = lane.leaders ? state.ids.length && !state.ids.includes(other) : shade === BLOCKED;
 			pen.fillStyle = isPale ? colors.faint : theme.dark || shade === RUNNABLE ? "#11141a" : "#ffffff";

@@ -52,7 +52,7 @@ function drawTotals(sheet, height) {
 		for (let x = 0; x < scale.width; x += 8)
 			pen.fillRect(x, Math.round(height - room * cpus / most), 3, 1);
 	}
-	const text = `${counted(most, "thread")}${cpus && cpus < most ? `, ┄ ${counted(cpus, "CPU")}` : ""}`;
+	const text = `top: ${counted(most, "thread")}${cpus && cpus < most ? ` · dashes: ${counted(cpus, "CPU")}` : ""}`;
 	pen.fillStyle = colors.veil;
 	pen.fillRect(0, AXIS_HEIGHT, pen.measureText(text).width + 8, 15);
 	pen.fillStyle = colors.text;
