@@ -55,7 +55,7 @@ $(foreach file,$(MAN_PAGES),
 $(call $(1),data,$(file),$(DATADIR)/man/man$(subst .,,$(suffix $(file)))/$(notdir $(file))))
 $(call $(1),data,completion/profctl.bash,$(DATADIR)/bash-completion/completions/profctl)
 $(call $(1),data,completion/profctl.zsh,$(or $(ZSHDIR),$(DATADIR)/zsh/site-functions)/_profctl)
-$(foreach file,daemon/profilerd.conf $(wildcard docs/*.md),
+$(foreach file,daemon/profilerd.conf $(wildcard docs/*.md docs/*.png examples/*.c examples/*.py),
 $(call $(1),data,$(file),$(DATADIR)/doc/profilerd/$(notdir $(file))))
 endef
 

@@ -39,6 +39,18 @@ everything, other users their own processes. If no daemon listens, root's
 *BROWSER*
 	The program that opens a page.
 
+*CLICKHOUSE_USER*, *CLICKHOUSE_PASSWORD*
+	The credentials of *push* and *fleet*.
+
+*XDG_STATE_HOME*
+	Where a live *push* has its spool, in place of _~/.local/state_.
+
+*TMPDIR*
+	Where scratch files go: a live dashboard's recording, an SQLite export.
+
+*NO_COLOR*
+	If set, *top* uses no colours.
+
 # EXIT STATUS
 
 0 if done, 1 after a failure, and 2 for wrong usage. *record* exits with the

@@ -7,7 +7,8 @@ profilerd - system-wide profiling daemon
 # SYNOPSIS
 
 *profilerd* [*--socket* _PATH_] [*--config* _FILE_] [*--on-demand*]++
-*profilerd* [*--config* _FILE_] *--check-config*
+*profilerd* [*--config* _FILE_] *--check-config*++
+*profilerd* *--replay* _FILE_
 
 # DESCRIPTION
 
@@ -65,7 +66,8 @@ When one dies, the other ends.
 
 *profilerd-push.service*
 	An optional *profctl push* of the whole machine. It reads *URL*, *OPTIONS*,
-	*CLICKHOUSE_USER* and *CLICKHOUSE_PASSWORD* from _/etc/profilerd-push.env_.
+	*CAPTURE*, *CLICKHOUSE_USER* and *CLICKHOUSE_PASSWORD* from
+	_/etc/profilerd-push.env_.
 
 *profilerd-recorder.service*
 	An optional flight recorder of the whole machine. It is called *always*, and
