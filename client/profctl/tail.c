@@ -1,5 +1,6 @@
-#include "client/model/stack_text.h"
-#include "client/profctl/event_json.h"
+#include <string.h>
+
+#include "client/profctl/event_line.h"
 #include "client/profctl/live_input.h"
 #include "protocol/event_table.h"
 
@@ -9,27 +10,25 @@
 
 static bool json;
 
-// An event waits here until the frames of its stack have names.
-struct line {
-	json_t *object;
-	bool has_stack;
+// A line that waits for the names of its frames.
+struct open_line {
+	size_t end; // in the text
 	uint32_t stack;
 };
 
 struct tail {
 	uint32_t flags;
-	json_t *details; // from the records that precede the next event
-	ARRAY(struct line) lines;
-	bool has_stacks, out_of_memory;
+	struct line_writer lines;
+	ARRAY(struct open_line) open_lines;
+	text_buffer detail; // a copy of the record that precedes the next event, or empty
 	text_buffer folded;
 };
 
 static void tail_deinit(struct tail *tail)
 {
-	for (size_t i = 0; i < tail->lines.count; i++)
-		json_decref(tail->lines.items[i].object);
-	json_decref(tail->details);
-	free(tail->lines.items);
+	free(tail->lines.text.items);
+	free(tail->open_lines.items);
+	free(tail->detail.items);
 	free(tail->folded.items);
 }
 
@@ -52,6 +51,14 @@ static bool is_bookkeeping(const struct system_profiler_event_header *event)
 	       record == PROFILERD_RECORD_SUPPLIED_SWITCH;
 }
 
+static void keep_detail(struct tail *tail, const struct system_profiler_event_header *record)
+{
+	size_t size = sizeof(*record) + record->size;
+	tail->lines.out_of_memory |= ARRAY_RESERVE(&tail->detail, size) < 0;
+	if (!tail->lines.out_of_memory)
+		memcpy(tail->detail.items, record, tail->detail.count = size);
+}
+
 static void take_event(void *context, const struct system_profiler_event_header *event,
 		       const struct decoder *decoder)
 {
@@ -62,60 +69,60 @@ static void take_event(void *context, const struct system_profiler_event_header 
 	    (description->flag && !(description->flag & tail->flags)))
 		return;
 	if (precedes_an_event(record)) {
-		json_decref(tail->details);
-		tail->details = event_json_add(json_object(), event, decoder);
+		keep_detail(tail, event);
 		return;
 	}
-	AUTO(json_cleanup) json_t *details = TAKE_PTR(tail->details);
+	const void *detail = TAKE(tail->detail.count, 0) ? tail->detail.items : NULL;
 	if (decoder->launched_pid)
 		return;
 
-	struct line line = { json_pack("{ss sI si}", "event", description->name, "time",
-				       (json_int_t)decoder->time, "cpu",
-				       decoder_cpu(decoder, event)) };
-	line.object = event_json_add(line.object, event, decoder);
-	if (details)
-		json_object_update_missing(line.object, details);
-	if (event->event == B_SYSTEM_PROFILER_SAMPLES || record == PROFILERD_RECORD_BLOCKED_STACK) {
-		line.has_stack = tail->has_stacks = true;
-		line.stack = decoder->last_stack;
-	}
-	if (!line.object || ARRAY_PUSH(&tail->lines, line) < 0) {
-		json_decref(line.object);
-		tail->out_of_memory = true;
-	}
+	line_begin(&tail->lines, event, detail, decoder);
+	struct open_line line = { tail->lines.text.count, decoder->last_stack };
+	if (event->event == B_SYSTEM_PROFILER_SAMPLES || record == PROFILERD_RECORD_BLOCKED_STACK)
+		tail->lines.out_of_memory |= ARRAY_PUSH(&tail->open_lines, line) < 0;
+	else
+		line_end(&tail->lines, NULL);
+}
+
+static void print_text(const text_buffer *text, size_t start, size_t end)
+{
+	if (start < end)
+		fwrite(text->items + start, 1, end - start, stdout);
 }
 
 static int print_lines(struct tail *tail, struct live *live, struct error *err)
 {
-	if (TAKE(tail->has_stacks, false))
+	if (tail->open_lines.count)
 		live_wait_for_names(live);
-	const struct model *model = live_model(live);
-	int result = tail->out_of_memory ? error_no_memory(err) : 0;
-	for (size_t i = 0; i < tail->lines.count && result == 0; i++) {
-		struct line *line = &tail->lines.items[i];
-		if (line->has_stack && (stack_fold(model, line->stack, &tail->folded) < 0 ||
-					!(line->object = json_put(line->object, "stack",
-								  json_text(tail->folded.items)))))
+	text_buffer *text = &tail->lines.text;
+	size_t printed = 0, size = text->count;
+	for (size_t i = 0; i < tail->open_lines.count; i++) {
+		const struct open_line *line = &tail->open_lines.items[i];
+		if (stack_fold(live_model(live), line->stack, &tail->folded) < 0)
 			return error_no_memory(err);
-		if (!json)
-			event_json_print_text(line->object, model->info.start_time, stdout);
-		AUTO(json_cleanup) json_t *object = TAKE_PTR(line->object);
-		result = json ? json_print_line(TAKE_PTR(object), stdout, err) : 0;
+		line_end(&tail->lines, tail->folded.items);
+		if (tail->lines.out_of_memory)
+			break;
+		print_text(text, TAKE(printed, line->end), line->end);
+		print_text(text, size, TAKE(text->count, size));
 	}
-	if (result < 0)
-		return result;
-	tail->lines.count = 0;
-	return fflush(stdout) == 0 ? 0 : error_errno(err, "cannot write the output");
+	if (tail->lines.out_of_memory)
+		return error_no_memory(err);
+	print_text(text, printed, size);
+	text->count = tail->open_lines.count = 0;
+	return fflush(stdout) == 0 && !ferror(stdout) ? 0
+						      : error_errno(err, "cannot write the output");
 }
 
 static int run_tail(const struct invocation *invocation, struct error *err)
 {
-	AUTO(tail_deinit) struct tail tail = { .flags = invocation->flags ?: USUAL_FLAGS };
+	AUTO(tail_deinit) struct tail tail = { invocation->flags ?: USUAL_FLAGS, { json } };
 	AUTO(live_input_cleanup) struct live_input *input = NULL;
 	int result = live_input_start(invocation, USUAL_FLAGS, &input, err);
 	if (result < 0)
 		return result;
+	// On a terminal too: each batch is flushed.
+	setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
 	struct live *live = live_input_stream(input);
 	live_set_tap(live, take_event, &tail);
 	struct event_batch batch;
