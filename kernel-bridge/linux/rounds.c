@@ -15,7 +15,6 @@ static void tick(struct capture *capture, int64_t now)
 	capture->next_tick = now + TICK_NS;
 	if (capture->programs.attached & (WANT_IMAGES | WANT_GUARDED))
 		scans_request(&capture->scans, SCAN_WANTED_PROCESSES);
-	perf_events_follow_hotplug(capture);
 	block_io_tidy(capture);
 	files_tidy(capture, now);
 }
@@ -91,6 +90,7 @@ int64_t round_run(struct capture *capture)
 	bool is_tick = now >= capture->next_tick;
 	if (is_tick)
 		tick(capture, now);
+	perf_events_follow_hotplug(capture);
 	request_snapshots(capture, now);
 	scans_start_next(capture);
 	losses_open_round(capture, is_tick || capture->has_new_sync);

@@ -11,6 +11,9 @@ int on_hotplug(__u64 *context)
 	struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &cpu);
 	if (state)
 		state->was_hotplugged = 1;
+	// A wake-up that is left on a dying CPU would never come.
+	if (cpu != bpf_get_smp_processor_id())
+		ring_doorbell();
 	return 0;
 }
 
