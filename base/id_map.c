@@ -10,6 +10,13 @@ void id_map_deinit(struct id_map *map)
 	*map = (struct id_map){ 0 };
 }
 
+void id_map_free_all(struct id_map *map)
+{
+	ID_MAP_FOREACH(map, entry)
+		free(entry->pointer);
+	id_map_deinit(map);
+}
+
 static int grow(struct id_map *map)
 {
 	struct id_map grown = { .capacity = map->capacity ? 2 * map->capacity : 16,

@@ -26,6 +26,7 @@ struct id_map {
 	     (entry) = id_map_next(map, entry))
 
 void id_map_deinit(struct id_map *map); // Leaves it empty and usable.
+void id_map_free_all(struct id_map *map); // The same, after free() on each pointer.
 
 // Add or replace. Return 0 or -ENOMEM.
 int id_map_set(struct id_map *map, uint64_t id, void *pointer);

@@ -1,10 +1,36 @@
 #include "base/text.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+char *text_format(const char *format, ...)
+{
+	char *text;
+	va_list arguments;
+	va_start(arguments, format);
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	return length < 0 ? NULL : text;
+}
+
+void text_append(char *buffer, size_t size, const char *format, ...)
+{
+	size_t length = strlen(buffer);
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(buffer + length, size - length, format, arguments);
+	va_end(arguments);
+}
+
+const char *path_short_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
 
 // Returns the character's length in bytes, or 0 if it is not valid UTF-8.
 static size_t decode_utf8(const uint8_t *text, size_t available, uint32_t *code_ret)

@@ -1,7 +1,17 @@
-// Makes text from processes and files safe to pass on.
+// Strings: putting them together, and making those of processes and files safe to pass on.
 #pragma once
 
 #include <stddef.h>
+
+#include "base/macros.h"
+
+// Returns a string for the caller to free, or NULL when out of memory.
+char *text_format(const char *format, ...) PRINTF_LIKE(1);
+
+// Adds to the string in `buffer` as much as fits.
+void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+const char *path_short_name(const char *path); // what follows the last slash
 
 enum text_rule {
 	// Valid UTF-8: each invalid byte becomes U+FFFD.

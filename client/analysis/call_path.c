@@ -4,12 +4,6 @@
 
 #include "client/analysis/keyed.h"
 
-const char *path_short_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 const char *file_short_name(const struct model *model, uint32_t file)
 {
 	return path_short_name(model->files.items[file].path);

@@ -1,6 +1,7 @@
 // The part of a stack that its program's author would recognise.
 #pragma once
 
+#include "base/text.h"
 #include "client/model/stack_text.h"
 
 // Replaces `frames` with the stack's user frames, outermost first. A stack that never leaves the
@@ -25,4 +26,3 @@ static inline const char *frame_name(const struct model *model, const struct fra
 
 // The file's name without its directory.
 const char *file_short_name(const struct model *model, uint32_t file);
-const char *path_short_name(const char *path);

@@ -7,21 +7,14 @@
 
 typedef struct system_profiler_event_header wire_event;
 
-static void free_entries(struct id_map *map)
-{
-	ID_MAP_FOREACH(map, entry)
-		free(entry->pointer);
-	id_map_deinit(map);
-}
-
 void decoder_deinit(struct decoder *decoder)
 {
 	ID_MAP_FOREACH(&decoder->teams, entry)
 		address_space_deinit(&((struct live_team *)entry->pointer)->space);
-	free_entries(&decoder->teams);
-	free_entries(&decoder->threads);
-	free_entries(&decoder->objects);
-	free_entries(&decoder->requests);
+	id_map_free_all(&decoder->teams);
+	id_map_free_all(&decoder->threads);
+	id_map_free_all(&decoder->objects);
+	id_map_free_all(&decoder->requests);
 	id_map_deinit(&decoder->devices);
 	code_map_deinit(&decoder->code);
 	event_list_deinit(&decoder->events);

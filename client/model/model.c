@@ -124,9 +124,7 @@ void model_destroy(struct model *model)
 	if (!model)
 		return;
 	if (model->indexes) {
-		ID_MAP_FOREACH(&model->indexes->strings, entry)
-			free(entry->pointer);
-		id_map_deinit(&model->indexes->strings);
+		id_map_free_all(&model->indexes->strings);
 		for (enum model_table table = 0; table < MODEL_TABLE_COUNT; table++) {
 			id_map_deinit(&model->indexes->rows[table]);
 			free(table_of(model, table).items);
@@ -293,10 +291,9 @@ uint32_t model_intern_function(struct model *model, struct function function)
 
 uint32_t model_intern_nameless_function(struct model *model, uint32_t file, uint64_t start)
 {
-	const char *path = model->files.items[file].path;
-	const char *slash = strrchr(path, '/');
 	char name[320];
-	snprintf(name, sizeof(name), "%.255s+0x%" PRIx64, slash ? slash + 1 : path, start);
+	snprintf(name, sizeof(name), "%.255s+0x%" PRIx64,
+		 path_short_name(model->files.items[file].path), start);
 	return model_intern_function(model, (struct function){ .name = name, .file = file });
 }
 

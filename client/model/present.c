@@ -7,16 +7,9 @@ struct present_request {
 	struct io_request io;
 };
 
-static void forget_requests(struct present *present)
-{
-	ID_MAP_FOREACH(&present->requests, entry)
-		free(entry->pointer);
-	id_map_deinit(&present->requests);
-}
-
 void present_deinit(struct present *present)
 {
-	forget_requests(present);
+	id_map_free_all(&present->requests);
 	free(present->threads.items);
 	*present = (struct present){ 0 };
 }
@@ -74,7 +67,7 @@ void present_follow(struct present *present, const struct model *model, const st
 		} else if (event->kind == EVENT_LOSS &&
 			   model->losses.items[event->loss].flags &
 				   B_SYSTEM_PROFILER_IO_SCHEDULING_EVENTS) {
-			forget_requests(present); // Their ends may never come.
+			id_map_free_all(&present->requests); // Their ends may never come.
 		}
 	}
 }

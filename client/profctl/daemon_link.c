@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/platform.h"
+#include "base/text.h"
 
 // A daemon can reach its idle exit just as we connect.
 #define START_ATTEMPTS 3
@@ -138,9 +139,7 @@ int daemon_find_recording(const char *socket_path, const char *name,
 		int rank = listed->uid == geteuid() ? 2 : listed->uid == 0;
 		if (!subscription_is_recording(listed) || (!name && rank < 2))
 			continue;
-		size_t used = strlen(names);
-		snprintf(names + used, sizeof(names) - used, "%s%s", used ? ", " : "",
-			 listed->name);
+		text_append(names, sizeof(names), "%s%s", *names ? ", " : "", listed->name);
 		if ((name && strcmp(name, listed->name) != 0) || rank < best_rank)
 			continue;
 		matches = rank > best_rank ? 1 : matches + 1;

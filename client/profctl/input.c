@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "client/profctl/daemon_link.h"
 #include "client/store/output_file.h"
 #include "client/text/terminal.h"
@@ -70,10 +71,9 @@ static int check_threads(const struct recording *recording, const struct selecti
 			continue;
 		if (selection_has_thread(selection, model, id))
 			return 0;
-		size_t used = strlen(listed);
 		if (count++ < THREADS_LISTED)
-			snprintf(listed + used, sizeof(listed) - used, "%s%s %d",
-				 used ? ", " : ": ", thread->name, thread->tid);
+			text_append(listed, sizeof(listed), "%s%s %d", *listed ? ", " : ": ",
+				    thread->name, thread->tid);
 	}
 	return error_set(err, -ENOENT,
 			 "no thread in %s matches the selection\n  it has %zu in that time%s%s",

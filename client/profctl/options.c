@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "client/profctl/flag_names.h"
 #include "client/text/parse.h"
 
@@ -91,9 +92,7 @@ static int set_choice(const struct command_option *option, const char *text, str
 			*(int *)option->target = i;
 			return 0;
 		}
-		size_t used = strlen(known);
-		snprintf(known + used, sizeof(known) - used, "%s%s", i ? ", " : "",
-			 option->choices[i]);
+		text_append(known, sizeof(known), "%s%s", i ? ", " : "", option->choices[i]);
 	}
 	return error_usage(err, "--%s takes one of %s, not '%s'", option->name, known, text);
 }

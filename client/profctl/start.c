@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/platform.h"
+#include "base/text.h"
 #include "client/profctl/input.h"
 #include "client/profctl/session.h"
 #include "client/text/terminal.h"
@@ -76,8 +77,7 @@ static int run_start(const struct invocation *invocation, struct error *err)
 {
 	// The default name is the file's, without folders and suffix.
 	static char default_name[NAME_MAX_LENGTH + 1];
-	const char *path = session.recording.path, *slash = strrchr(path, '/');
-	const char *file = slash ? slash + 1 : path, *dot = strrchr(file, '.');
+	const char *file = path_short_name(session.recording.path), *dot = strrchr(file, '.');
 	snprintf(default_name, sizeof(default_name), "%.*s",
 		 (int)(dot && dot != file ? (size_t)(dot - file) : strlen(file)), file);
 	session.name = session.name ?: default_name;

@@ -1,6 +1,7 @@
 // profctl symbolize
 #include <string.h>
 
+#include "base/text.h"
 #include "client/model/location_names.h"
 #include "client/profctl/input.h"
 #include "client/store/output_file.h"
@@ -66,11 +67,9 @@ static bool print_results(const struct model *model, const struct naming_result 
 static int replace(struct recording **recording, const struct selection *everything,
 		   const char *path, struct error *err)
 {
-	AUTO_FREE char *unfinished = NULL;
-	if (asprintf(&unfinished, "%s.%d.new", path, getpid()) < 0) {
-		unfinished = NULL;
+	AUTO_FREE char *unfinished = text_format("%s.%d.new", path, getpid());
+	if (!unfinished)
 		return error_no_memory(err);
-	}
 	int result = recording_save(*recording, everything, unfinished, err);
 	recording_close(TAKE_PTR(*recording));
 	result = result ?: output_file_create(path, err);

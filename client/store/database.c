@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "client/store/columns.h"
 
 #define BUSY_TIMEOUT_MS 5000
@@ -68,11 +69,9 @@ int database_run(sqlite3 *db, const char *sql, const int64_t *values, size_t cou
 static int open_guarded(const char *path, int flags, sqlite3 **db_ret)
 {
 	// Where SQLite was built to take URIs, it would take "file:x" for one.
-	AUTO_FREE char *plain_path = NULL;
-	if (asprintf(&plain_path, "%s%s", *path == '/' ? "" : "./", path) < 0) {
-		plain_path = NULL;
+	AUTO_FREE char *plain_path = text_format("%s%s", *path == '/' ? "" : "./", path);
+	if (!plain_path)
 		return SQLITE_NOMEM;
-	}
 	int code = sqlite3_open_v2(plain_path, db_ret, flags | SQLITE_OPEN_NOMUTEX, NULL);
 	if (code != SQLITE_OK)
 		return code;

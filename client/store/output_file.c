@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "client/store/database.h"
 #include "client/text/parse.h"
 
@@ -122,12 +123,11 @@ char *output_path_resolve(const char *path, struct error *err)
 {
 	struct path folder = path_with(path, ""), name = folder;
 	AUTO_FREE char *real_folder = realpath(dirname(folder.text), NULL);
-	char *resolved;
-	if (!real_folder || asprintf(&resolved, "%s/%s", real_folder[1] ? real_folder : "",
-				     basename(name.text)) < 0) {
+	char *resolved = real_folder ? text_format("%s/%s", real_folder[1] ? real_folder : "",
+						   basename(name.text))
+				     : NULL;
+	if (!resolved)
 		error_format(err, errno, "cannot write %s", path);
-		return NULL;
-	}
 	return resolved;
 }
 

@@ -113,9 +113,7 @@ void recording_close(struct recording *recording)
 		return;
 	for (size_t i = 0; i < recording->segments.count; i++)
 		model_copy_deinit(&recording->segments.items[i].ids);
-	ID_MAP_FOREACH(&recording->kept_blocks, entry)
-		free(entry->pointer);
-	id_map_deinit(&recording->kept_blocks);
+	id_map_free_all(&recording->kept_blocks);
 	free(recording->segments.items);
 	free(recording->chunks.items);
 	model_destroy(recording->model);

@@ -314,9 +314,7 @@ static int cursor_is_at_end(sqlite3_vtab_cursor *base)
 
 static void forget_folded(struct connection *connection)
 {
-	ID_MAP_FOREACH(&connection->folded, entry)
-		free(entry->pointer);
-	id_map_deinit(&connection->folded);
+	id_map_free_all(&connection->folded);
 	connection->folded_bytes = 0;
 }
 
