@@ -4,21 +4,6 @@
 
 #define USUAL_ROWS 5
 
-void cell_requests(struct view *view, const struct io_figures *row)
-{
-	struct page *page = view->page;
-	page_count(page, NULL, "requests", row->latencies.count);
-	page_count(page, "READS", "reads", row->requests[PROFILERD_IO_READ]);
-	page_bytes(page, "READ", "read_bytes", row->read_bytes);
-	page_count(page, "WRITES", "writes", row->requests[PROFILERD_IO_WRITE]);
-	page_bytes(page, "WRITTEN", "written_bytes", row->written_bytes);
-	page_count(page, "FLUSHES", "flushes", row->requests[PROFILERD_IO_FLUSH]);
-	page_count(page, NULL, "discards", row->requests[PROFILERD_IO_DISCARD]);
-	page_count(page, NULL, "failures", row->failures);
-	page_duration(page, NULL, "total_ns", row->latencies.total);
-	cell_percentiles(view, &row->latencies, true);
-}
-
 static void write_devices(struct view *view, const io_table *devices)
 {
 	struct page *page = view->page;

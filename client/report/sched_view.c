@@ -42,12 +42,7 @@ static void write_groups(struct view *view, const time_table *groups, enum group
 		page_row(page);
 		cell_group(view, group_heading(by), by, (uint32_t)row->key);
 		page_duration(page, NULL, "wall_ns", time_figures_wall(row));
-		page_duration(page, NULL, "run_ns", row->state_ns[STATE_RUNNING]);
-		page_duration(page, NULL, "runnable_ns", time_figures_runnable(row));
-		page_duration(page, NULL, "blocked_ns", row->state_ns[STATE_BLOCKED]);
-		page_duration(page, NULL, "uncertain_ns", row->uncertain_ns);
-		page_count(page, NULL, "blocks", row->blocks);
-		page_count(page, NULL, "preemptions", row->preemptions);
+		cell_state_times(view, row);
 		for (size_t i = 0; i < ARRAY_SIZE(columns); i++) {
 			page_count(page, columns[i].count_heading, NULL,
 				   row->lengths[columns[i].state].count);

@@ -37,8 +37,7 @@ struct phrase view_losses(const struct view *view); // "no events lost"
 
 bool view_is_of_system(const struct view *view);
 bool view_is_of_command(const struct view *view); // Its scope is the COMMAND that it ran.
-bool view_has_clock(const struct view *view); // An import has no time of day.
-bool view_has_times(const struct view *view); // Imported totals have none at all.
+bool view_has_times(const struct view *view); // Imported totals have none.
 
 enum group_by view_by(const struct view *view, enum group_by usual);
 size_t view_limit(const struct view *view, size_t usual);
@@ -60,6 +59,7 @@ void cell_wait_object(struct view *view, const char *heading, uint32_t wait_obje
 void cell_stack(struct view *view, uint32_t stack); // JSON only
 // The screen gets the column IN, less a last frame that repeats the wait or crowds out its caller.
 void cell_wait_stack(struct view *view, uint32_t wait_object, uint32_t stack, size_t columns);
+void cell_state_times(struct view *view, const struct time_figures *row); // JSON only
 void cell_requests(struct view *view, const struct io_figures *row);
 // P50, P99 and MAX; JSON also gets when the maximum began.
 void cell_percentiles(struct view *view, const struct histogram *lengths, bool on_screen);

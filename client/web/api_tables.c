@@ -21,12 +21,7 @@ static void write_thread(struct view *view, const struct time_figures *row, enum
 		page_id(page, NULL, "end_time",
 			thread->end_time == TIME_NEVER ? 0 : thread->end_time);
 	}
-	page_duration(page, NULL, "run_ns", row->state_ns[STATE_RUNNING]);
-	page_duration(page, NULL, "runnable_ns", time_figures_runnable(row));
-	page_duration(page, NULL, "blocked_ns", row->state_ns[STATE_BLOCKED]);
-	page_duration(page, NULL, "uncertain_ns", row->uncertain_ns);
-	page_count(page, NULL, "blocks", row->blocks);
-	page_count(page, NULL, "preemptions", row->preemptions);
+	cell_state_times(view, row);
 	page_bytes(page, NULL, "io_bytes", row->io_bytes);
 	AUTO(histogram_deinit) struct histogram delays = time_figures_delays(row);
 	cell_distribution(view, "delays", &delays);
