@@ -1,7 +1,8 @@
 #include "client/analysis/comparison.h"
 
-#include "base/clock.h"
 #include <math.h>
+
+#include "base/clock.h"
 
 // A change must be this much of the thing itself, and of all the time that was compared.
 #define LEAST_OWN_SHARE 0.1
@@ -27,7 +28,8 @@ static const struct pass *pass_of(const struct comparison *comparison, int side)
 	return comparison->sides[side]->profile.observer.pass;
 }
 
-double comparison_scale(const struct comparison *comparison, int side, int64_t time_ns)
+// Returns a time of one side in the comparison's unit.
+static double comparison_scale(const struct comparison *comparison, int side, int64_t time_ns)
 {
 	int64_t duration_ns = comparison->by_share ? comparison->sides[side]->profile.total_ns
 						   : pass_duration(pass_of(comparison, side));

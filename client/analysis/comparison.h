@@ -54,6 +54,3 @@ typedef KEYED(struct difference) difference_table;
 // Both put real changes first, the largest at the top.
 difference_table comparison_of_functions(const struct comparison *comparison);
 difference_table comparison_of_waits(const struct comparison *comparison);
-
-// Returns a time of one side in the comparison's unit.
-double comparison_scale(const struct comparison *comparison, int side, int64_t time_ns);

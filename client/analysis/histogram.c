@@ -59,14 +59,20 @@ static int store(struct histogram *histogram, int64_t value)
 	return 0;
 }
 
-int histogram_add_slowly(struct histogram *histogram, int64_t value, int64_t time)
+// Comes before the count is raised.
+static void note_max(struct histogram *histogram, int64_t value, int64_t time)
 {
-	if (store(histogram, value) < 0)
-		return -ENOMEM;
 	if (value > histogram->max || !histogram->count) {
 		histogram->max = value;
 		histogram->max_time = time;
 	}
+}
+
+int histogram_add_slowly(struct histogram *histogram, int64_t value, int64_t time)
+{
+	if (store(histogram, value) < 0)
+		return -ENOMEM;
+	note_max(histogram, value, time);
 	histogram->count++;
 	histogram->total += value;
 	return 0;
@@ -89,10 +95,7 @@ static int store_all(struct histogram *into, const struct histogram *from)
 // The total and the maximum are carried over, since a list may hold only the middles of buckets.
 int histogram_merge(struct histogram *into, const struct histogram *from)
 {
-	if (from->max > into->max || !into->count) {
-		into->max = from->max;
-		into->max_time = from->max_time;
-	}
+	note_max(into, from->max, from->max_time);
 	into->total += from->total;
 	return store_all(into, from);
 }
@@ -131,10 +134,7 @@ static int store_packed(struct histogram *into, const struct packed_histogram *f
 
 int histogram_merge_packed(struct histogram *into, const struct packed_histogram *from)
 {
-	if (from->max > into->max || !into->count) {
-		into->max = from->max;
-		into->max_time = from->max_time;
-	}
+	note_max(into, from->max, from->max_time);
 	into->total += from->total;
 	return store_packed(into, from);
 }

@@ -28,6 +28,13 @@ static inline bool state_is_runnable(enum thread_state state)
 	return state == STATE_WOKEN || state == STATE_PREEMPTED;
 }
 
+static inline const char *state_name(enum thread_state state)
+{
+	static const char *const names[STATE_COUNT] = { "unknown", "running", "runnable",
+							"runnable", "blocked" };
+	return names[state];
+}
+
 // A thread while it runs one program. An exec makes it a new actor. Actor 0 is nobody.
 struct actor {
 	uint32_t thread, team;

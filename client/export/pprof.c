@@ -131,10 +131,7 @@ static void put_sample(struct pprof *pprof, const struct profile *profile,
 	put_number_label(pprof, "pid", thread->pid);
 	put_number_label(pprof, "tid", thread->tid);
 	if (profile->view == PROFILE_WALL)
-		put_text_label(pprof, "state",
-			       entry->state == STATE_RUNNING   ? "running"
-			       : entry->state == STATE_BLOCKED ? "blocked"
-							       : "runnable");
+		put_text_label(pprof, "state", state_name(entry->state));
 }
 
 static void put_line(struct pprof *pprof, struct frame frame)

@@ -60,18 +60,12 @@ static void end_team(struct haiku_reader *reader, int32_t id)
 	id_map_remove(&reader->teams, (uint32_t)id);
 }
 
-static const char *thread_name(struct haiku_reader *reader, const char name[B_OS_NAME_LENGTH])
-{
-	char ended[B_OS_NAME_LENGTH + 1] = "";
-	memcpy(ended, name, B_OS_NAME_LENGTH);
-	return model_intern_string(reader->model, ended);
-}
-
 static void take_exec(struct haiku_reader *reader, const struct haiku_event *event)
 {
 	int32_t id = event->team_exec.team;
 	struct team team = { .previous = find_team(reader, id),
-			     .name = thread_name(reader, event->team_exec.thread_name),
+			     .name = model_intern_wire_name(reader->model,
+							    event->team_exec.thread_name),
 			     .args = HAIKU_STRING(event, system_profiler_team_exec, args) };
 	end_team(reader, id);
 	uint32_t row = put_team(reader, id, team);
@@ -121,7 +115,7 @@ void haiku_end_thread(struct haiku_reader *reader, struct haiku_thread *thread)
 static void add_thread(struct haiku_reader *reader,
 		       const struct system_profiler_thread_added *added)
 {
-	const char *name = thread_name(reader, added->name);
+	const char *name = model_intern_wire_name(reader->model, added->name);
 	struct haiku_thread *thread = haiku_thread(reader, added->thread);
 	if (thread->removed) {
 		haiku_end_thread(reader, thread);

@@ -22,13 +22,6 @@ static struct thread *changed_thread(struct decoder *decoder, const struct live_
 	return &decoder->model->threads.items[thread->row];
 }
 
-static const char *thread_name(struct decoder *decoder, const char name[B_OS_NAME_LENGTH])
-{
-	char ended[B_OS_NAME_LENGTH + 1] = "";
-	memcpy(ended, name, B_OS_NAME_LENGTH);
-	return model_intern_string(decoder->model, ended);
-}
-
 // Where switches are not followed, a removal comes a while after the end.
 static int64_t end_time(const struct decoder *decoder, int64_t start_time, int64_t reported)
 {
@@ -158,7 +151,7 @@ static void take_exec(struct decoder *decoder, const wire_event *event, uint16_t
 
 	// The launched child's program was ours: its row is replaced, not followed.
 	bool is_launch = wire->team == decoder->launched_pid;
-	const char *name = thread_name(decoder, wire->thread_name);
+	const char *name = model_intern_wire_name(decoder->model, wire->thread_name);
 	struct team row =
 		described_team(decoder, wire->team, name, TAIL_STRING(event, wire, args, 0));
 	struct team *before = changed_team(decoder, team);
@@ -212,7 +205,7 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 			.start_time =
 				MIN(detail->start_time + decoder->time_offset_ns, decoder->time),
 			.end_time = TIME_NEVER,
-			.name = thread_name(decoder, wire->name),
+			.name = model_intern_wire_name(decoder->model, wire->name),
 		});
 	if (team)
 		consider_for_main(decoder, team, thread);
@@ -299,7 +292,7 @@ static void take_move(struct decoder *decoder, const wire_event *event)
 static void take_rename(struct decoder *decoder, const struct profilerd_thread_renamed *wire)
 {
 	const struct live_thread *thread = decoder_thread(decoder, wire->thread);
-	const char *name = thread_name(decoder, wire->name);
+	const char *name = model_intern_wire_name(decoder->model, wire->name);
 	if (!thread)
 		return;
 	changed_thread(decoder, thread)->name = name;

@@ -181,6 +181,14 @@ const char *model_intern_string(struct model *model, const char *text)
 	return TAKE_PTR(clean);
 }
 
+// A name that fills its field has no NUL.
+const char *model_intern_wire_name(struct model *model, const char name[B_OS_NAME_LENGTH])
+{
+	char ended[B_OS_NAME_LENGTH + 1] = "";
+	memcpy(ended, name, B_OS_NAME_LENGTH);
+	return model_intern_string(model, ended);
+}
+
 static struct row_key location_key(uint32_t file, uint64_t address, const struct frame *frames,
 				   size_t count)
 {

@@ -184,6 +184,12 @@ struct model *model_create(void); // Returns NULL when out of memory.
 void model_destroy(struct model *model); // Accepts NULL.
 DEFINE_CLEANUP(model_cleanup, struct model *, model_destroy)
 
+// As a shell gives it; below zero if it is not known.
+static inline int64_t team_exit_status(const struct team *team)
+{
+	return team->signal ? 128 + (int64_t)team->signal : team->exit_code;
+}
+
 static inline bool thread_is_stand_in(const struct thread *thread)
 {
 	return thread->tid < 0;
@@ -225,6 +231,7 @@ int64_t model_time_at_wall(const struct model *model, int64_t wall_ns);
 // Adding rows. Each function copies and cleans the strings that it is given, takes NULL for "",
 // and returns an id. "Intern" returns the id of an equal row, if there is one.
 const char *model_intern_string(struct model *model, const char *text);
+const char *model_intern_wire_name(struct model *model, const char name[B_OS_NAME_LENGTH]);
 uint32_t model_intern_source(struct model *model, const char *path);
 uint32_t model_intern_cgroup(struct model *model, const char *path);
 uint32_t model_intern_device(struct model *model, const char *name);

@@ -126,10 +126,6 @@ static void write_culprit(struct view *view, const struct wait_figures *wait,
 
 static void write_culprit_json(struct view *view, const struct culprit *culprit)
 {
-	static const char *const states[] = { [STATE_ABSENT] = "unknown",
-					      [STATE_RUNNING] = "running",
-					      [STATE_WOKEN] = "runnable",
-					      [STATE_BLOCKED] = "blocked" };
 	struct page *page = view->page;
 	page_row(page);
 	cell_crowd(view, &culprit->crowd);
@@ -139,7 +135,7 @@ static void write_culprit_json(struct view *view, const struct culprit *culprit)
 	page_table(page, "doing", 0, 0);
 	ARRAY_FOREACH(&culprit->doings, doing) {
 		page_row(page);
-		page_text(page, NULL, "state", states[doing->state]);
+		page_text(page, NULL, "state", state_name(doing->state));
 		page_text(page, NULL, "description", describe_doing(view, culprit, doing).text);
 		page_duration(page, NULL, "total_ns", doing->total_ns);
 		if (doing->state == STATE_BLOCKED) {

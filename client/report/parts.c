@@ -49,14 +49,12 @@ void part_stacks(struct view *view, const struct profile *profile, size_t limit)
 	AUTO(array_cleanup) frame_list frames = { 0 };
 	size_t shown = page_table(page, "stacks", stacks.count, limit);
 	for (const struct profile_entry *row = stacks.items; shown--; row++) {
-		const char *state = row->state == STATE_RUNNING	  ? "running"
-				    : row->state == STATE_BLOCKED ? "blocked"
-								  : "runnable";
 		page_row(page);
 		page_number(page, "SHARE", NULL, 0, PERCENT_FINE(row->time_ns, profile->total_ns));
 		page_duration(page, "TIME", "total_ns", row->time_ns);
 		page_count(page, NULL, "count", row->count);
-		page_text(page, profile->view == PROFILE_WALL ? "STATE" : NULL, "state", state);
+		page_text(page, profile->view == PROFILE_WALL ? "STATE" : NULL, "state",
+			  state_name(row->state));
 		cell_stack(view, row->stack);
 		if (row->state == STATE_RUNNING)
 			must(stack_expand(view->model, row->stack, &frames));

@@ -31,7 +31,7 @@ static void write_process(struct view *view, const struct process_figures *row)
 	cell_time(view, "START", "start_time", row->start);
 	page_duration(page, "WALL", "wall_ns", row->end - row->start);
 	cell_costs(view, row);
-	int status = team->signal ? 128 + team->signal : team->exit_code;
+	int64_t status = team_exit_status(team);
 	if (status >= 0 && team->end_time <= view->selection->until)
 		page_count(page, "EXIT", "exit_status", (uint64_t)status);
 	else

@@ -224,13 +224,11 @@ static struct phrase name_wait(const struct model *model, const struct wait_figu
 static void write_share(struct why *why, const struct share *share)
 {
 	struct view *view = why->view;
-	struct phrase what, detail = { "" };
-	const char *state = "blocked";
+	const char *state = state_name(share->state);
+	struct phrase what = phrase_printf("%s", state), detail = { "" };
 	if (share->state == STATE_RUNNING) {
-		what = phrase_printf("%s", state = "running");
 		detail = describe_running(why);
 	} else if (share->state == STATE_WOKEN) {
-		what = phrase_printf("%s", state = "runnable");
 		detail = describe_runnable(why);
 	} else if (share->wait) {
 		what = name_wait(view->model, share->wait);

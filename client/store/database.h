@@ -40,9 +40,12 @@ static inline void tid_filter_add(struct tid_filter *filter, int32_t tid)
 	filter->bits[(uint8_t)tid / 8] |= 1 << (uint8_t)tid % 8;
 }
 
-static inline bool tid_filter_has(const struct tid_filter *filter, int32_t tid)
+static inline bool tid_filters_meet(const struct tid_filter *a, const struct tid_filter *b)
 {
-	return filter->bits[(uint8_t)tid / 8] & 1 << (uint8_t)tid % 8;
+	for (size_t i = 0; i < sizeof(a->bits); i++)
+		if (a->bits[i] & b->bits[i])
+			return true;
+	return false;
 }
 
 // A row of the time index.

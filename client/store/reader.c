@@ -195,18 +195,12 @@ int recording_reader_open(struct recording *recording, const struct read_request
 	return result;
 }
 
-static bool can_skip(const struct recording_reader *reader, const struct chunk *chunk)
-{
-	for (size_t i = 0; reader->skips_chunks && i < sizeof(chunk->tids.bits); i++)
-		if (reader->tids.bits[i] & chunk->tids.bits[i])
-			return false;
-	return reader->skips_chunks;
-}
-
 static int read_chunk(struct recording_reader *reader, struct event_batch *batch, struct error *err)
 {
 	size_t place = reader->next_chunk++;
-	bool skipped = can_skip(reader, &reader->recording->chunks.items[place]);
+	bool skipped =
+		reader->skips_chunks &&
+		!tid_filters_meet(&reader->tids, &reader->recording->chunks.items[place].tids);
 	int result = decode_chunk(reader, place, skipped ? 0 : reader->sets, batch, err);
 	while (batch->count && batch->events[batch->count - 1].time > reader->until)
 		batch->count--;

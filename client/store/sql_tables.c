@@ -61,7 +61,7 @@ static int list_teams(struct sql_scan *scan, struct error *err)
 		if (team->pid == PROFILERD_KERNEL_TEAM || !sql_scan_has_process(scan, team->pid) ||
 		    !overlaps(scan, team->start_time, team->end_time))
 			continue;
-		int64_t status = team->signal ? 128 + (int64_t)team->signal : team->exit_code;
+		int64_t status = team_exit_status(team);
 		SQL_ROW(scan, team->pid, team->parent_pid, (int64_t)(uintptr_t)team->name,
 			(int64_t)(uintptr_t)team->args, text(model->cgroups.items[team->cgroup]),
 			team->start_time, end_time(team->end_time), status < 0 ? SQL_NULL : status,

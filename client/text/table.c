@@ -69,7 +69,8 @@ void table_columns(struct table *table, const char *headings)
 	}
 }
 
-void table_end_row(struct table *table)
+// Leaves the rest of the last row empty.
+static void end_row(struct table *table)
 {
 	while (!table->out_of_memory && table->cells.count % table->columns.count)
 		table_text(table, "");
@@ -135,7 +136,7 @@ int table_print(struct table *table, FILE *out, struct error *err)
 {
 	if (!table->columns.count && !table->out_of_memory)
 		return 0;
-	table_end_row(table);
+	end_row(table);
 	if (table->out_of_memory)
 		return error_no_memory(err);
 	choose_widths(table);

@@ -41,7 +41,4 @@ void table_columns(struct table *table, const char *headings);
 void table_cell(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 void table_text(struct table *table, const char *text);
 
-// Leaves the rest of the current row empty.
-void table_end_row(struct table *table);
-
 int table_print(struct table *table, FILE *out, struct error *err);
