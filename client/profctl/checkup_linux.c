@@ -5,8 +5,7 @@
 #include "base/cleanup.h"
 #include "base/linux_level.h"
 #include "client/profctl/checkup.h"
-
-#define DEFAULT_RATE_HZ 999
+#include "client/profctl/command.h"
 
 DEFINE_CLEANUP(mount_table_cleanup, FILE *, endmntent)
 
@@ -63,7 +62,7 @@ static void check_sample_rate(struct checkup *checkup)
 		checkup_add(checkup, "sample rate", VERDICT_FAILED,
 			    "the kernel shows no perf events\n"
 			    "  mount /proc, or boot a kernel built with CONFIG_PERF_EVENTS");
-	else if (strtol(rate.text, NULL, 10) < DEFAULT_RATE_HZ)
+	else if (strtol(rate.text, NULL, 10) < DEFAULT_FREQUENCY_HZ)
 		checkup_add(checkup, "sample rate", VERDICT_LIMITED,
 			    "the kernel allows only %s Hz\n"
 			    "  sudo sysctl kernel.perf_event_max_sample_rate=100000",

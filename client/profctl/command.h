@@ -61,6 +61,8 @@ struct command_option {
 	const char *const *choices; // ends with NULL
 };
 
+#define DEFAULT_FREQUENCY_HZ 999
+
 // Options that several commands share.
 enum {
 	TAKES_CAPTURE = 0x1, // --flags, -F, --duration, --pid, --cgroup, -a, --socket

@@ -13,10 +13,12 @@ static int run_diff(const struct invocation *invocation, struct error *err)
 	struct selection selections[2];
 	AUTO(screen_deinit) struct screen screen = { 0 };
 	screen_init(&screen, json);
-	return input_open(invocation, invocation_argument(invocation, 0), &old, &selections[0], err)
-		       ?: input_open(invocation, invocation_argument(invocation, 1), &new, &selections[1], err)
-		       ?: diff_write((struct recording *[]){ old, new }, selections, &options, &screen.page, err)
-		       ?: screen_print(&screen, err);
+	const char *const *names = invocation->arguments.items;
+	int result = input_open(invocation, names[0], &old, &selections[0], err)
+			     ?: input_open(invocation, names[1], &new, &selections[1], err);
+	struct recording *recordings[] = { old, new };
+	result = result ?: diff_write(recordings, selections, &options, &screen.page, err);
+	return result ?: screen_print(&screen, err);
 }
 
 const struct command diff_command = {

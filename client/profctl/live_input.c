@@ -9,7 +9,7 @@
 #include "client/profctl/launch.h"
 #include "client/text/terminal.h"
 
-#define DEFAULT_FREQUENCY_HZ 999
+#define START_POLL_MS 100
 #define IDENTITY_FLAGS \
 	(B_SYSTEM_PROFILER_TEAM_EVENTS | B_SYSTEM_PROFILER_THREAD_EVENTS | PROFILERD_DETAIL_EVENTS)
 
@@ -241,6 +241,16 @@ int live_input_read(struct live_input *input, int timeout_ms, struct event_batch
 	int result = read_at_once(input, batch_ret, err);
 	if (result == 0 && launch_check(&input->launch, false))
 		live_model(input->live)->info.exit_status = input->launch.exit_status;
+	return result;
+}
+
+int live_input_read_first(struct live_input *input, struct event_batch *batch_ret,
+			  struct error *err)
+{
+	int result;
+	do
+		result = live_input_read(input, START_POLL_MS, batch_ret, err);
+	while (result > 0 && !live_model(input->live)->info.start_time);
 	return result;
 }
 

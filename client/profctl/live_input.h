@@ -32,6 +32,10 @@ void live_input_disconnect(struct live_input *input); // Closes the stream.
 int live_input_read(struct live_input *input, int timeout_ms, struct event_batch *batch_ret,
 		    struct error *err);
 
+// The same, and it waits until the stream has a start time.
+int live_input_read_first(struct live_input *input, struct event_batch *batch_ret,
+			  struct error *err);
+
 void live_input_end(struct live_input *input); // As if --duration were over.
 
 // Waits up to `timeout_ms` for a reason to end, and returns whether there is one.

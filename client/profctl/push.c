@@ -183,10 +183,7 @@ static int follow_input(struct push *push, struct live_input *input, struct sele
 {
 	struct live *live = live_input_stream(input);
 	struct event_batch events;
-	int result;
-	while ((result = live_input_read(input, LIVE_POLL_MS, &events, err)) > 0 &&
-	       !live_model(live)->info.start_time)
-		continue;
+	int result = live_input_read_first(input, &events, err);
 	if (result <= 0)
 		return result;
 

@@ -111,6 +111,16 @@ static int reconnect(struct run *run, struct error *err)
 	return 0;
 }
 
+static int create_file(struct run *run, struct error *err)
+{
+	const struct session *session = run->session;
+	struct recorder_options options = session->recording;
+	options.path = run->absolute_path;
+	options.commit_ns = session->watched ? WATCHED_COMMIT_NS : 0;
+	int result = session->subscribed ? session->subscribed(session, err) : 0;
+	return result ?: recorder_create(&options, &run->recorder, err);
+}
+
 static int record(struct run *run, struct error *err)
 {
 	run->watch = output_file_watch(run->absolute_path, err);
@@ -165,12 +175,8 @@ int session_run(const struct session *session, const struct invocation *invocati
 		.announced = !session->started,
 		.progress.shares_terminal = invocation->command,
 	};
-	struct recorder_options options = session->recording;
-	options.path = absolute_path;
-	options.commit_ns = session->watched ? WATCHED_COMMIT_NS : 0;
 	// A refusal by the daemon leaves an earlier file alone.
-	result = subscribe(&run, true, err) ?: (session->subscribed ? session->subscribed(session, err) : 0) ?: recorder_create(&options, &run.recorder, err)
-		?: record(&run, err);
+	result = subscribe(&run, true, err) ?: create_file(&run, err) ?: record(&run, err);
 	recorder_destroy(run.recorder);
 	fd_cleanup(&run.watch);
 	return result;

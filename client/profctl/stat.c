@@ -62,11 +62,7 @@ static int follow_input(struct live_input *input, struct selection *selection,
 {
 	struct live *live = live_input_stream(input);
 	struct event_batch batch;
-	int result;
-	while ((result = live_input_read(input, LIVE_POLL_MS, &batch, err)) > 0 &&
-	       !live_model(live)->info.start_time)
-		continue;
-
+	int result = live_input_read_first(input, &batch, err);
 	selection->since = live_model(live)->info.start_time;
 	AUTO(pass_deinit) struct pass pass = pass_over(live_model(live), selection);
 	periods_observe(&stat->periods, &pass, every_ns);
@@ -90,8 +86,9 @@ static int stat_live(const struct invocation *invocation, struct stat_rows *stat
 {
 	struct selection selection;
 	AUTO(live_input_cleanup) struct live_input *input = NULL;
-	return input_select_live(invocation, &selection, err) ?: live_input_start(invocation, HAS_SCHEDULING | HAS_IO, &input, err)
-		       ?: follow_input(input, &selection, stat, err) ?: live_input_exit_status(input);
+	int result = input_select_live(invocation, &selection, err)
+			     ?: live_input_start(invocation, HAS_SCHEDULING | HAS_IO, &input, err);
+	return result ?: follow_input(input, &selection, stat, err) ?: live_input_exit_status(input);
 }
 
 static int run_stat(const struct invocation *invocation, struct error *err)
