@@ -8,6 +8,8 @@
 
 #include "base/text.h"
 
+const char *log_program = "profilerd";
+
 void log_line(const char *format, ...)
 {
 	char raw[1024];
@@ -16,8 +18,8 @@ void log_line(const char *format, ...)
 	vsnprintf(raw, sizeof(raw), format, arguments);
 	va_end(arguments);
 
-	char line[2048] = "profilerd: ";
-	size_t length = strlen(line);
+	char line[2048];
+	size_t length = (size_t)snprintf(line, sizeof(line), "%s: ", log_program);
 	length +=
 		text_clean(line + length, sizeof(line) - length, raw, strlen(raw), TEXT_PRINTABLE);
 	line[length++] = '\n';

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/log.h"
 #include "client/profctl/complete.h"
 #include "client/profctl/options.h"
 
@@ -55,6 +56,7 @@ int main(int argc, char **argv)
 {
 	// Output is UTF-8 in any locale, and numbers keep their point.
 	setlocale(LC_CTYPE, "C.UTF-8");
+	log_program = "profctl";
 	if (argc < 2) {
 		print_overview(stderr);
 		return EXIT_USAGE;

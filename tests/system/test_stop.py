@@ -1,5 +1,7 @@
 """`profctl stop` ends a recording whether or not a daemon can say where it is."""
 
+import subprocess
+
 import pytest
 
 from harness.machine import PATIENCE_S
@@ -40,3 +42,13 @@ def test_a_file_stops_its_own_recorder_and_no_other(start, sleeper):
     assert_stops(first, "a.db")
     assert not second.has_ended()
     assert "no running recording" in first.profctl.run("stop", "a.db", status=1).stderr
+
+
+def test_a_recorder_says_in_its_own_name_that_it_lost_the_daemon(profctl, sleeper):
+    process = profctl.spawn("start", "--foreground", "--pid", sleeper.pid, *SCHED,
+                            stderr=subprocess.STDOUT)
+    assert process.read_line().startswith("Recording 'profile'")
+    kill_for_good(profctl.daemon)
+    assert process.read_line().startswith("profctl: the daemon went away")
+    profctl.run("stop")
+    assert process.popen.wait(PATIENCE_S) == 0
