@@ -169,6 +169,8 @@ static enum wait_category categorise(const struct model *model, const struct wai
 	case PROFILERD_WAIT_FUTEX:
 		if (strstr(object->name, "_PyRuntime")) // the interpreter's lock
 			return WAIT_FOR_LOCK;
+		if (strcmp(object->syscall, "psynch_cvwait") == 0) // macOS's condition variables
+			return WAIT_IDLE;
 		return categorise_futex(model, row->stack);
 	case PROFILERD_WAIT_SLEEP:
 	case PROFILERD_WAIT_POLL:

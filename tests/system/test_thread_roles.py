@@ -1,4 +1,4 @@
-"""Which thread is a process's main one, and what the process is called."""
+"""What reports make of threads: which is the main one, whose name counts, and which are idle."""
 
 import json
 
@@ -8,6 +8,7 @@ from harness.kdebug import RUN, Trace
 from harness.workloads import build
 
 PID, MAIN = 50, 500
+PSYNCH_MUTEXWAIT, PSYNCH_CVWAIT = 301, 305
 
 
 @pytest.fixture
@@ -79,3 +80,13 @@ def test_other_threads_do_not_rename_their_process(profctl):
     recording = profctl.record(build("cached"), 100)
     assert recording.value("SELECT count(*) FROM threads WHERE name = 'worker'")
     assert recording.value("SELECT name FROM teams") == "cached"
+
+
+def test_on_macos_a_wait_for_a_condition_is_idle_and_one_for_a_mutex_is_not(lone_profctl, trace):
+    for tid, call in ((501, PSYNCH_CVWAIT), (502, PSYNCH_MUTEXWAIT)):
+        trace.switch(MAIN, tid, RUN)
+        trace.call(tid, call, 0x1000 + tid)
+        trace.switch(tid, MAIN)
+    take_turns(trace, (MAIN, 3000))
+    waits = lone_profctl.json("report", imported(lone_profctl, trace), "--pid", PID).waits
+    assert [wait.syscall for wait in waits if wait.kind == "futex"] == ["psynch_mutexwait"]
