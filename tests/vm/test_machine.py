@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import wire
 from harness.daemon import Daemon
 from harness.machine import CPUS, need_cpus, output_of
 from harness.profctl import Profctl
@@ -110,15 +109,16 @@ def test_a_long_kernel_symbol_and_a_module_at_address_0_spoil_no_name(tmp_path):
     assert {long_name, "ksys_read"} <= frames and "at_zero" not in frames
 
 
-def test_images_just_past_the_default_limit_count_as_lost(daemon, spawn):
+def test_images_just_past_the_default_limit_count_as_lost(profctl, spawn):
     with setting("/proc/sys/vm/max_map_count", "100000"):
         process = spawn(build("activity"), "map_code", IMAGE_LIMIT, "wait")
         process.read_line()
         mapped = [line for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines()
                   if line.split()[1] == "r-xp"]
-        stream = daemon.subscribe(wire.TEAMS | wire.IMAGES, pids=[process.pid]).finish()
-    assert len(stream.of("image_added", team=process.pid)) == IMAGE_LIMIT < len(mapped)
-    assert daemon.status().lost >= len(mapped) - IMAGE_LIMIT
+        lines = profctl.run("tail", "--flags", "teams,images", "--pid", process.pid, "--duration",
+                            "1s", timeout=300).stdout
+    assert lines.count(f" image_added team={process.pid} ") == IMAGE_LIMIT < len(mapped)
+    assert profctl.json("status").kernel_lost >= len(mapped) - IMAGE_LIMIT
 
 
 def test_a_client_that_may_lock_no_memory_records(profctl):
