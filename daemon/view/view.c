@@ -140,6 +140,9 @@ void view_close(struct view *view, int64_t time)
 {
 	view->time = time;
 	repair_at_once(view);
+	// The rest of the present state, however much that is, will never be told.
+	if (view->phase == VIEW_OPENING)
+		count_loss(view, &view->ring_loss, TEAMS | THREADS | IMAGES, 1, view->start_time);
 	view->phase = VIEW_LIVE;
 	view_tell_losses(view);
 	tell_progress(view);

@@ -116,7 +116,7 @@ def test_images_just_past_the_default_limit_count_as_lost(profctl, spawn):
         mapped = [line for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines()
                   if line.split()[1] == "r-xp"]
         lines = profctl.run("tail", "--flags", "teams,images", "--pid", process.pid, "--duration",
-                            "1s", timeout=300).stdout
+                            "20s", timeout=300).stdout
     assert lines.count(f" image_added team={process.pid} ") == IMAGE_LIMIT < len(mapped)
     assert profctl.json("status").kernel_lost >= len(mapped) - IMAGE_LIMIT
 
