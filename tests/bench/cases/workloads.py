@@ -24,15 +24,14 @@ def commands(directory):
     }
 
 
-def with_profilerd(directory, command):
+def with_profilerd(directory, daemon, command):
     path = directory / "workload.db"
-    with Daemon() as daemon:
-        profctl = Profctl(directory, daemon)
-        before = sum(map(cpu_ns, daemon.pids))
-        figures = run_with_peak(profctl.program, "record", "-o", path, "--", *command,
-                                env=profctl.environment)
-        figures["cpu_ns"] += sum(map(cpu_ns, daemon.pids)) - before
-        figures["peak_bytes"] += sum(map(peak_resident_bytes, daemon.pids))
+    profctl = Profctl(directory, daemon)
+    before = sum(map(cpu_ns, daemon.pids))
+    figures = run_with_peak(profctl.program, "record", "-o", path, "--", *command,
+                            env=profctl.environment)
+    figures["cpu_ns"] += sum(map(cpu_ns, daemon.pids)) - before
+    figures["peak_bytes"] += sum(map(peak_resident_bytes, daemon.pids))
     lost = profctl.open(path).value("SELECT total(count) FROM losses")
     figures["bytes"] = path.stat().st_size
     path.unlink()
@@ -49,9 +48,15 @@ def with_perf(directory, command):
     return figures
 
 
-def compare_cost(bench, name, command):
+def with_new_daemon(directory, command):
+    with Daemon() as daemon:
+        return with_profilerd(directory, daemon, command)
+
+
+def compare_cost(bench, daemon, name, command):
     bare, ours, perf = bench.alternate(
-        bare=lambda: run_measured(*command), ours=lambda: with_profilerd(bench.directory, command),
+        bare=lambda: run_measured(*command),
+        ours=lambda: with_profilerd(bench.directory, daemon, command),
         perf=lambda: with_perf(bench.directory, command)).values()
     bench.compare(f"{name}, {bare['cpu_ns'].median / 1e6:,.0f} ms of CPU: all CPU added", "ms",
                   (ours["cpu_ns"] - bare["cpu_ns"]) / 1e6, (perf["cpu_ns"] - bare["cpu_ns"]) / 1e6,
@@ -62,7 +67,7 @@ def compare_cost(bench, name, command):
 def compare_growth(bench, name, step, count):
     activity = build("activity")
     small, large = bench.alternate(**{
-        str(size): lambda size=size: with_profilerd(bench.directory, [activity, step, size])
+        str(size): lambda size=size: with_new_daemon(bench.directory, [activity, step, size])
         for size in (count, 10 * count)}).values()
     for figure, unit, scale in ("cpu_ns", "ms", 1e6), ("peak_bytes", "MB", 1e6):
         bench.compare(f"{10 * count:,} {name}, workload included", unit, large[figure] / scale,
@@ -70,8 +75,9 @@ def compare_growth(bench, name, step, count):
 
 
 def run(bench):
-    for name, command in commands(bench.directory).items():
-        compare_cost(bench, name, command)
+    with Daemon() as daemon:
+        for name, command in commands(bench.directory).items():
+            compare_cost(bench, daemon, name, command)
     compare_growth(bench, "round trips", "ping_pong", 50000)
     compare_growth(bench, "threads", "threads", 1000)
     compare_growth(bench, "processes", "forks", 400)
