@@ -83,5 +83,11 @@ bool go_rules_find(const struct go_table *table, uint64_t next, bool after_call,
 		rule_ret->kind = special->kind;
 		rule_ret->flags |= special->flags;
 	}
+	// To fake such a call, the handler has pushed the link register.
+	if (!ARCH_CALL_PUSHES && rule_ret->flags & FRAME_INTERRUPTS) {
+		frame_rule_restore(rule_ret, ARCH_LINK, value_at_cfa(0));
+		frame_rule_restore(rule_ret, ARCH_SP,
+				   (struct value_rule){ .kind = VALUE_CFA, .offset = 16 });
+	}
 	return true;
 }

@@ -67,7 +67,8 @@ bool walk_leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 
 	// Only a leaf can have no frame, and only a switch of stacks can lead downwards.
 	uint64_t caller_sp = frame->registers[ARCH_SP];
-	if (UNLIKELY(caller_sp < sp + walk->after_call) && !(rule->flags & FRAME_INTERRUPTS) &&
+	bool has_frame = !TAKE(walk->may_lack_frame, false) && walk->after_call;
+	if (UNLIKELY(caller_sp < sp + has_frame) && !(rule->flags & FRAME_INTERRUPTS) &&
 	    frame_segment(frame, sp) == frame_segment(frame, caller_sp))
 		return frame_fail(frame, PROFILERD_STACK_BAD_FRAME);
 	// Thread and coroutine libraries end a stack with a null return address. In a leaf it is

@@ -8,6 +8,7 @@ struct walk {
 	const struct unwind_request *request;
 	struct frame frame;
 	bool after_call; // the frame's program counter is a return address
+	bool may_lack_frame; // although it has made a call
 	struct unwind_code code; // that holds it
 	size_t count;
 	size_t certain_count; // the frames after these rest on inferred rules alone

@@ -19,6 +19,7 @@ static bool resume_goroutine(struct walk *walk, uint64_t sp, bool after_call)
 	if (!ARCH_CALL_PUSHES) {
 		frame->registers[ARCH_LINK] = walk->go.link;
 		frame->known |= UINT64_C(1) << ARCH_LINK;
+		walk->may_lack_frame = true;
 	}
 	walk->after_call = after_call;
 	return true;

@@ -45,7 +45,7 @@ func goMiddle() {
 
 func main() {
 	milliseconds, _ := strconv.Atoi(os.Args[1])
-	for int(C.clock()) < milliseconds*1000 {
+	for start := C.clock(); int(C.clock()-start) < milliseconds*1000; {
 		C.c_outer()
 	}
 }
