@@ -15,8 +15,11 @@ static int send_oldest(struct courier *courier, struct error *err)
 	size_t taken = 0;
 	for (; taken < listing.count && shipment_size(&shipment) < SHIPMENT_SIZE_WANTED; taken++) {
 		const struct spool_entry *entry = &listing.items[taken];
-		if (!spool_read(courier->spool, entry, &shipment) &&
-		    spool_remove(courier->spool, entry))
+		int result = spool_read(courier->spool, entry, &shipment);
+		if (result < 0 && result != -EBADMSG)
+			return error_system(err, result, "cannot read %s/%s", courier->spool->path,
+					    entry->name);
+		if (result < 0 && spool_remove(courier->spool, entry))
 			terminal_line(stderr, "profctl: dropped %s/%s, which is damaged",
 				      courier->spool->path, entry->name);
 	}

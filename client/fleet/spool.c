@@ -97,24 +97,26 @@ bool spool_remove(const struct spool *spool, const struct spool_entry *entry)
 	return unlinkat(spool->fd, entry->name, 0) == 0;
 }
 
-bool spool_read(const struct spool *spool, const struct spool_entry *entry,
-		struct shipment *shipment)
+int spool_read(const struct spool *spool, const struct spool_entry *entry,
+	       struct shipment *shipment)
 {
 	AUTO_CLOSE int fd = openat(spool->fd, entry->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	AUTO_FREE char *packed = NULL;
-	ssize_t packed_size = fd < 0 ? -1 : read_all(fd, &packed);
+	ssize_t packed_size = fd < 0 ? -errno : read_all(fd, &packed);
+	if (packed_size == -EMFILE || packed_size == -ENFILE || packed_size == -ENOMEM)
+		return (int)packed_size;
 	unsigned long long size =
 		packed_size < 0 ? 0 : ZSTD_getFrameContentSize(packed, (size_t)packed_size);
 	AUTO_FREE void *contents = size && size <= CONTENTS_MAX ? malloc(size) : NULL;
 	if (!contents || ZSTD_decompress(contents, size, packed, (size_t)packed_size) != size)
-		return false;
+		return -EBADMSG;
 	struct cursor in = cursor_over(contents, size);
 	struct span profiles = take_string(&in);
 	if (in.failed)
-		return false;
+		return -EBADMSG;
 	put_bytes(&shipment->profiles, profiles.start, length_of(profiles));
 	put_bytes(&shipment->stacks, in.next, in.left);
-	return true;
+	return 0;
 }
 
 static byte_buffer pack(const struct shipment *shipment)

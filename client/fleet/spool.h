@@ -27,7 +27,8 @@ int spool_add(const struct spool *spool, const struct origin *origin, struct bat
 	      struct error *err);
 
 spool_listing spool_list(const struct spool *spool); // oldest first
-// Appends to `shipment`. Returns false if the file is gone or damaged.
-bool spool_read(const struct spool *spool, const struct spool_entry *entry,
-		struct shipment *shipment);
+
+// Appends to `shipment`. Returns -EBADMSG if the file is gone or damaged; other failures can pass.
+int spool_read(const struct spool *spool, const struct spool_entry *entry,
+	       struct shipment *shipment);
 bool spool_remove(const struct spool *spool, const struct spool_entry *entry);
