@@ -34,6 +34,16 @@ static inline void must(int result)
 		&(array)->items[index_];                        \
 	})
 
+// Appends `size` bytes to an ARRAY of bytes or characters.
+#define ARRAY_APPEND(array, bytes, size)                                       \
+	do {                                                                   \
+		size_t size_ = (size);                                         \
+		must(ARRAY_RESERVE(array, (array)->count + size_));            \
+		if (size_)                                                     \
+			memcpy((array)->items + (array)->count, bytes, size_); \
+		(array)->count += size_;                                       \
+	} while (0)
+
 #define ARRAY_FOREACH(array, item)                                 \
 	for (__typeof__(*(array)->items) *(item) = (array)->items; \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)

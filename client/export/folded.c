@@ -38,12 +38,6 @@ static void folder_deinit(struct folder *folder)
 	free(folder->chain.items);
 }
 
-static void append(text_buffer *text, const char *piece, size_t length)
-{
-	memcpy(ARRAY_AT(text, text->count + length) - length, piece, length);
-	text->count--;
-}
-
 static void merge_lines(struct folder *folder, const struct profile *profile)
 {
 	ARRAY_FOREACH(&profile->entries, entry) {
@@ -66,10 +60,10 @@ static void spell_functions(struct folder *folder)
 {
 	ARRAY_FOREACH(&folder->tree.functions, function) {
 		size_t start = folder->fields.count;
-		append(&folder->fields, ";", 1);
+		ARRAY_APPEND(&folder->fields, ";", 1);
 		must(folded_append_name(&folder->fields, function->name));
 		if (function->in_kernel)
-			append(&folder->fields, "_[k]", 4);
+			ARRAY_APPEND(&folder->fields, "_[k]", 4);
 		must(ARRAY_PUSH(&folder->functions,
 				(struct field){ start, folder->fields.count - start }));
 	}
@@ -84,7 +78,7 @@ static void write_line(struct folder *folder, const struct line *line, int64_t w
 	ARRAY_FOREACH(&folder->chain, frame) {
 		const struct field *field =
 			ARRAY_AT(&folder->functions, folder->tree.frames.items[*frame].function);
-		append(&folder->text, folder->fields.items + field->start, field->length);
+		ARRAY_APPEND(&folder->text, folder->fields.items + field->start, field->length);
 	}
 	fwrite(folder->text.items, 1, folder->text.count, out);
 	fprintf(out, " %" PRId64 "\n", weight);

@@ -37,7 +37,7 @@ static void flush_bundle(struct trace_scheduling *part, uint16_t cpu)
 			for (unsigned field = 1; field < FIELD_END; field++) {
 				protobuf *values = &bundle->fields[field];
 				if (field == COMPACT_NAME)
-					protobuf_append(message, values->items, values->count);
+					ARRAY_APPEND(message, values->items, values->count);
 				else if (values->count)
 					protobuf_bytes(message, field, values->items,
 						       values->count);

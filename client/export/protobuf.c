@@ -2,19 +2,11 @@
 
 #define LENGTH_DELIMITED 2
 
-void protobuf_append(protobuf *message, const void *bytes, size_t size)
-{
-	must(ARRAY_RESERVE(message, message->count + size));
-	if (size)
-		memcpy(message->items + message->count, bytes, size);
-	message->count += size;
-}
-
 void protobuf_bytes(protobuf *message, unsigned field, const void *bytes, size_t size)
 {
 	protobuf_varint(message, field << 3 | LENGTH_DELIMITED);
 	protobuf_varint(message, size);
-	protobuf_append(message, bytes, size);
+	ARRAY_APPEND(message, bytes, size);
 }
 
 // Leaves one byte for the length, which is enough for most.

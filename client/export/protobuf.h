@@ -28,9 +28,6 @@ static inline void protobuf_number(protobuf *message, unsigned field, int64_t va
 	protobuf_varint(message, (uint64_t)value);
 }
 
-// Appends fields that are already encoded.
-void protobuf_append(protobuf *message, const void *bytes, size_t size);
-
 void protobuf_bytes(protobuf *message, unsigned field, const void *bytes, size_t size);
 
 static inline void protobuf_text(protobuf *message, unsigned field, const char *text)

@@ -39,9 +39,7 @@ void shipment_deinit(struct shipment *shipment)
 
 static uint64_t bucket_end_ns(unsigned bucket)
 {
-	unsigned next = (bucket + 1) << LATENCY_BUCKET_SHIFT;
-	unsigned shift = MAX(next >> HISTOGRAM_PRECISION_BITS, 1) - 1;
-	return (uint64_t)(next - (shift << HISTOGRAM_PRECISION_BITS)) << shift;
+	return (uint64_t)histogram_bucket_start((bucket + 1) << LATENCY_BUCKET_SHIFT);
 }
 
 static void put_latencies(byte_buffer *out, const struct latencies *latencies)

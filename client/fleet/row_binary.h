@@ -9,8 +9,7 @@ typedef ARRAY(uint8_t) byte_buffer;
 
 static inline void put_bytes(byte_buffer *out, const void *bytes, size_t size)
 {
-	if (size)
-		memcpy(ARRAY_AT(out, out->count + size - 1) - (size - 1), bytes, size);
+	ARRAY_APPEND(out, bytes, size);
 }
 
 static inline void put_uint(byte_buffer *out, uint64_t value, size_t size)

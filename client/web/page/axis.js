@@ -9,7 +9,7 @@ import { colors } from "./theme.js";
 const TICK_PIXELS = 110;
 
 /** @param {Scale} scale */
-export function ticksOf(scale) {
+function ticksOf(scale) {
 	const least = Math.max(TICK_PIXELS / scale.perNs, 1), power = 10 ** Math.floor(Math.log10(least));
 	const step = power * ([1, 2, 5].find(factor => factor * power >= least) || 10);
 	const times = [];
