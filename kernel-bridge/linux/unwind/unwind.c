@@ -1,5 +1,6 @@
 #include "kernel-bridge/linux/unwind/unwind.h"
 
+#include "base/cleanup.h"
 #include "base/macros.h"
 #include "kernel-bridge/linux/unwind/inference.h"
 #include "kernel-bridge/linux/unwind/rules.h"
