@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import need_tool, wait_until
+from harness.machine import need_tool, reserve_port, wait_until
 from harness.wire import Event
 
 PASSWORD = "open sesame"
@@ -23,12 +23,6 @@ USERS = f"""<yandex><profiles><default/></profiles><quotas><default/></quotas><u
 <guarded><password>{PASSWORD}</password><profile>default</profile><quota>default</quota>
     <networks><ip>127.0.0.1</ip></networks></guarded>
 </users></yandex>"""
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                for _ in range(count)]
 
 
 class Service:
@@ -61,7 +55,7 @@ class ZooKeeper(Service):
     def __init__(self, directory):
         if not ZOOKEEPER_JAR.exists():
             pytest.skip("needs ZooKeeper: run `sudo make deps test`")
-        self.directory, [self.port] = directory, free_ports(1)
+        self.directory, self.port = directory, reserve_port()
         directory.mkdir()
         (directory / "zoo.cfg").write_text(
             f"dataDir={directory}\nclientPort={self.port}\nclientPortAddress=127.0.0.1\n"
@@ -82,7 +76,7 @@ class Server(Service):
 
     def __init__(self, directory):
         self.directory, self.settings = directory, ""
-        self.port, self.tcp_port, self.interserver_port = free_ports(3)
+        self.port, self.tcp_port, self.interserver_port = (reserve_port() for _ in range(3))
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [need_tool("clickhouse-server"), f"--config-file={directory}/config.xml"]
         directory.mkdir()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -65,8 +66,19 @@ def read_of_each_thread(pid, name):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         for tid in os.listdir(f"/proc/{pid}/task"):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text())
+                texts.append(Path(f"/proc/{pid}/task/{tid}/{name}").read_text(errors="replace"))
     return texts
+
+
+def wait_until_asleep(pid):
+    """Until every thread has left its CPU to wait. /proc/PID/stat shows that state too early."""
+    def is_asleep():
+        return ("running\n" not in read_of_each_thread(pid, "syscall") and
+                all(stat.rpartition(") ")[2][0] in "ST"
+                    for stat in read_of_each_thread(pid, "stat")))
+
+    if sys.platform == "linux":
+        wait_until(is_asleep, f"process {pid} to sleep")
 
 
 def process_tree(pid):
@@ -83,6 +95,15 @@ def cpu_ns(pid):
     return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid() gives
 
 
+def stolen_ns():
+    """The time that the host and interrupts have taken from all CPUs, in steps of 10 ms.
+
+    Depending on the kernel, a thread's CPU time leaves it out. Running time and samples do not.
+    """
+    irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[6:9])
+    return (irq + softirq + steal) * 10**7
+
+
 def wakeups(pids):
     """How often the living threads of these processes have gone to sleep."""
     return sum(int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0])
@@ -91,6 +112,25 @@ def wakeups(pids):
 
 def peak_resident_bytes(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
+def read_into_cache(*programs):
+    """With their libraries. The daemon waits only briefly for unwind tables on a slow disk."""
+    libraries = [word for word in output_of("ldd", *programs).split()
+                 if word.startswith("/") and not word.endswith(":")]
+    subprocess.run(["cat", *programs, *libraries], stdout=subprocess.DEVNULL, check=True)
+
+
+_reserved_ports = []
+
+
+def reserve_port():
+    """A loopback port that the kernel gives to nobody else. A server with SO_REUSEADDR binds it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _reserved_ports.append(holder)
+    return holder.getsockname()[1]
 
 
 class LoopDevice:

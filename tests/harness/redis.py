@@ -1,16 +1,12 @@
 """A redis-server of one's own, on a free loopback port."""
 
-import socket
-
-from harness.machine import need_tool
+from harness.machine import need_tool, reserve_port
 from harness.workloads import Process
 
 
 class Redis(Process):
     def __init__(self, directory, *options, cpu=None):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = reserve_port()
         super().__init__(need_tool("redis-server"), "--bind", "127.0.0.1", "--port", self.port,
                          "--dir", directory, "--save", "", *options, cpu=cpu)
         while "Ready to accept connections" not in self.read_line():

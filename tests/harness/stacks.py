@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from harness.machine import wait_until
+
 SAMPLES_ONLY = ["--flags", "samples"]
 TRUNCATED = "[truncated]"
 
@@ -20,6 +22,25 @@ def user_stacks(recording, where="1"):
 
 def sample(profctl, *command, **options):
     return user_stacks(profctl.record(*command, options=SAMPLES_ONLY, witness=False, **options))
+
+
+def sample_in_steps(profctl, command, *functions):
+    """The command prints a line and reads one after each function, and goes on once it is named.
+
+    That keeps its files in place, however long the daemon and the recorder take to read them.
+    """
+    recorder = profctl.spawn("record", "-o", "steps.db", *SAMPLES_ONLY, "--", *command)
+    recording = profctl.open("steps.db")
+    for function in functions:
+        recorder.read_line()
+        wait_for_function(recording, function)
+        recorder.send_line()
+    recorder.finish()
+    return user_stacks(recording)
+
+
+def wait_for_function(recording, pattern):
+    wait_until(lambda: holding(user_stacks(recording), f";(?:{pattern})(;|$)"), pattern)
 
 
 def holding(stacks, pattern):

@@ -7,7 +7,7 @@ import select
 import signal
 import subprocess
 
-from harness.machine import BUILD, PATIENCE_S, ROOT, need_tool
+from harness.machine import BUILD, PATIENCE_S, ROOT, need_tool, wait_until_asleep
 
 SOURCES = ROOT / "tests/workloads"
 FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE",
@@ -57,6 +57,7 @@ class Process:
         self._held = held
         if held:
             os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            wait_until_asleep(self.pid)
 
     def __enter__(self):
         return self
@@ -75,6 +76,12 @@ class Process:
         line = self.popen.stdout.readline() if ready else b""
         assert line, f"{self.popen.args} printed no line"
         return line.decode(errors="replace").rstrip("\n")
+
+    def reach_wait(self):
+        """Returns the pid that an `activity` prints at a `wait`, once that process sleeps."""
+        pid = int(self.read_line().removeprefix("waiting "))
+        wait_until_asleep(pid)
+        return pid
 
     def send_line(self, line=""):
         self.popen.stdin.write(f"{line}\n".encode())

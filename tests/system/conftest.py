@@ -1,6 +1,7 @@
 """The fixtures of the system tests. tests/harness/ has the classes behind them."""
 
 import contextlib
+import fcntl
 
 import pytest
 
@@ -85,8 +86,16 @@ def start(profctl, closing):
 def sleeper(spawn):
     """A process that waits until its finish()."""
     process = spawn(build("activity"), "wait")
-    process.read_line()
+    process.reach_wait()
     return process
+
+
+@pytest.fixture
+def many_threads():
+    """Tests that start threads by the hundred take turns, since one counts all on the machine."""
+    with open(__file__) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture

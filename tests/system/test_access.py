@@ -12,6 +12,8 @@ import pytest
 from harness import wire
 from harness.daemon import Daemon
 from harness.machine import NOBODY, ROOT, acting_as, need_tool, output_of, wait_until
+from harness.profctl import parse_folded
+from harness.stacks import assert_callers
 from harness.wire import ALL, DETAILS, IDENTITY, IMAGES, SAMPLES, TEAMS
 from harness.workloads import build
 
@@ -54,7 +56,7 @@ def run_as(spawn, install):
     def start(uid, *steps, setpriv=()):
         process = spawn(need_tool("setpriv"), f"--reuid={uid}", f"--regid={uid}", "--clear-groups",
                         *setpriv, program, *steps, cwd="/")
-        process.read_line()
+        process.reach_wait()
         return process
     return start
 
@@ -121,7 +123,8 @@ def test_a_user_records_a_command_and_reads_every_view(daemon, install):
                            procs="activity", io="IO").items():
         assert word in profctl("report", "--view", view)
     folded = profctl("export", "--format", "folded")
-    assert "main;spin" in folded and "_[k]" not in folded and "[truncated]" not in folded
+    assert "_[k]" not in folded
+    assert_callers(parse_folded(folded), "spin", "activity;_start;.*;main")
 
 
 def test_a_cgroup_shows_a_user_only_its_own_processes(daemon, run_as, cgroup):
@@ -148,7 +151,10 @@ def test_a_process_ends_for_its_user_when_it_gains_a_secret(daemon, run_as, inst
     process.read_line()
 
     assert stream.finish().of("team_exit", team=process.pid, exit_code=-1)
-    assert len(root.finish().of("samples")) > 30 > 10 > len(stream.of("samples"))
+    names = [event.event for event in root.finish().events]
+    change = names.index("team_exec")
+    assert names[change:].count("samples") > 30
+    assert len(stream.of("samples")) <= names[:change].count("samples")
     assert not stream.of("team_exec")
     assert not any("secret" in str(event) for event in stream.events
                    if event.event != "team_added")

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness.machine import LoopDevice, output_of
+from harness.machine import ROOT, LoopDevice, output_of
 
 SECTOR = 512
 KIB = 1024
@@ -24,6 +24,12 @@ def record(profctl, device, *command, options=()):
 def direct_write(device, size, count):
     return ["dd", "if=/dev/zero", f"of={device.path}", f"bs={size}", f"count={count}",
             "oflag=direct", "status=none"]
+
+
+@pytest.fixture
+def clean_cache(tmp_path):
+    """While much is dirty, as after a build, the kernel writes back new pages unasked."""
+    output_of("sync", "-f", ROOT, tmp_path)
 
 
 def writes(requests):
@@ -56,6 +62,7 @@ def test_a_write_that_is_split_keeps_its_submitter_and_its_bytes(module_profctl,
     assert {each.name for each in writes(requests)} == {"dd"}
 
 
+@pytest.mark.usefixtures("clean_cache")
 def test_buffered_writes_are_merged_and_flushed_by_their_thread(module_profctl, loop_device):
     _, requests, grown = record(module_profctl, loop_device, "dd", "if=/dev/zero", "bs=4k",
                                 f"of={loop_device.path}", "count=512", "conv=fsync", "status=none")
@@ -65,6 +72,7 @@ def test_buffered_writes_are_merged_and_flushed_by_their_thread(module_profctl, 
     assert {(each.name, each.writeback) for each in requests} == {("dd", 0)}
 
 
+@pytest.mark.usefixtures("clean_cache")
 def test_writeback_is_labelled_and_bytes_equal_the_devices(module_profctl, loop_device, tmp_path):
     directory = loop_device.mount_ext4(tmp_path / "mounted")
     output_of("sync", "-f", directory)

@@ -8,7 +8,8 @@ import pytest
 
 from harness import wire
 from harness.machine import output_of, wait_until
-from harness.stacks import SAMPLES_ONLY, assert_callers, holding, sample, user_stacks
+from harness.stacks import (SAMPLES_ONLY, assert_callers, holding, sample, sample_in_steps,
+                            user_stacks)
 from harness.workloads import build
 
 RUN = r"_start;(?:[^;]+;)+main;plugin_run"
@@ -50,7 +51,8 @@ def test_a_library_that_changed_before_attaching_keeps_its_names(profctl, spawn,
 def test_a_library_from_memory_or_in_its_own_namespace_is_whole(profctl, spawn, way):
     assert_callers(attach(profctl, spawn(host(), way, plugin("loaded"), "wait", "run")),
                    "loaded", RUN)
-    assert_callers(sample(profctl, host(), way, plugin("loaded"), "run"), "loaded", RUN)
+    command = [host(), way, plugin("loaded"), "run", "wait"]
+    assert_callers(sample_in_steps(profctl, command, "loaded"), "loaded", RUN)
 
 
 def test_a_binary_rebuilt_after_recording_keeps_the_recorded_names(profctl, tmp_path):
@@ -61,17 +63,19 @@ def test_a_binary_rebuilt_after_recording_keeps_the_recorded_names(profctl, tmp_
 
 
 def test_a_file_overwritten_between_two_runs_gives_each_its_own_names(profctl, tmp_path):
-    script = 'for plugin; do cat "$plugin" > lib.so; "$0" open ./lib.so run; sleep 1; done'
-    stacks = sample(profctl, "sh", "-c", script, host(), plugin("first"), plugin("other"))
+    script = 'for plugin; do cat "$plugin" > lib.so; "$0" open ./lib.so run wait; done'
+    command = ["sh", "-c", script, host(), plugin("first"), plugin("other")]
+    stacks = sample_in_steps(profctl, command, "first", "other")
     assert_callers(stacks, "first", RUN)
     assert_callers(stacks, "other", RUN)
 
 
 def test_one_path_in_two_mount_namespaces_is_two_files(profctl, tmp_path):
     path = shutil.copy(plugin("outside"), tmp_path / "lib.so")
-    script = ('"$0" open "$1" run; '
-              'unshare -m sh -c \'mount --bind "$2" "$1" && "$0" open "$1" run\' "$0" "$1" "$2"')
-    stacks = sample(profctl, "sh", "-c", script, host(), path, plugin("inside"))
+    script = ('"$0" open "$1" run wait; unshare -m sh -c '
+              '\'mount --bind "$2" "$1" && "$0" open "$1" run wait\' "$0" "$1" "$2"')
+    command = ["sh", "-c", script, host(), path, plugin("inside")]
+    stacks = sample_in_steps(profctl, command, "outside", "inside")
     assert_callers(stacks, "outside", RUN)
     assert_callers(stacks, "inside", RUN)
 
@@ -80,11 +84,11 @@ def test_a_file_on_overlayfs_is_whole(profctl, spawn, tmp_path):
     script = ('mkdir lower upper merged && mount -t tmpfs none lower && mount -t tmpfs none upper '
               '&& mkdir upper/files upper/work && cp "$1" lower/lib.so && mount -t overlay -o '
               'lowerdir=lower,upperdir=upper/files,workdir=upper/work none merged '
-              '&& exec "$0" open merged/lib.so wait run')
+              '&& exec "$0" open merged/lib.so $2')
     command = ["unshare", "-m", "sh", "-c", script, host(), plugin("layered")]
-    assert_callers(attach(profctl, spawn(*command, cwd=tmp_path)), "layered", RUN)
+    assert_callers(attach(profctl, spawn(*command, "wait run", cwd=tmp_path)), "layered", RUN)
     output_of("rmdir", "lower", "upper", "merged", cwd=tmp_path)
-    assert_callers(sample(profctl, *command), "layered", RUN)
+    assert_callers(sample_in_steps(profctl, [*command, "run wait"], "layered"), "layered", RUN)
 
 
 def test_a_library_loaded_where_another_was_has_its_own_names(profctl):
@@ -119,7 +123,9 @@ def test_a_stripped_function_is_one_entry_at_its_start(profctl, tmp_path):
 
 def test_a_library_cut_short_while_it_runs_costs_only_its_own_names(profctl, spawn, tmp_path):
     path = shutil.copy(plugin("loaded"), tmp_path / "lib.so")
-    process = spawn(host(), "open", path, "wait", "run")
+    process = spawn(host(), "open", path, "wait", "wait", "run")
+    process.read_line()
+    process.send_line()
     section = output_of("objdump", "-h", path).split(".comment")[1].split()
     os.truncate(path, int(section[3], 16))
     stacks = attach(profctl, process)

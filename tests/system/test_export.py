@@ -60,7 +60,8 @@ def sampled_functions(recording, *options):
 
 
 def tid_of(recording, name):
-    return recording.value(f"SELECT min(tid) FROM threads WHERE name = '{name}'")
+    return recording.value(f"SELECT tid FROM threads WHERE name = '{name}' "
+                           "ORDER BY start_time LIMIT 1")
 
 
 def thread_stats(recording, *options):
@@ -68,8 +69,10 @@ def thread_stats(recording, *options):
 
 
 def middle_of(recording):
-    length = recording.value("SELECT end_time - start_time FROM recording")
-    return ["--since", f"{length // 20}ns", "--until", f"{length * 2 // 3}ns"]
+    times = [row.ns for row in recording.query(
+        "SELECT time - start_time AS ns FROM samples, recording ORDER BY 1")]
+    since, until = times[len(times) // 10] + 1, times[len(times) * 4 // 5] + 1
+    return ["--since", f"{since}ns", "--until", f"{until}ns"]
 
 
 SELECTIONS = {
@@ -140,7 +143,12 @@ def test_the_firefox_profiler_agrees_on_functions_cpu_time_and_io(recording, clo
 
     main = tid_of(recording, "activity")
     assert profiler.functions(threads[main]) == sampled_functions(recording, "--thread", main)
-    assert threads[main]["cpuMs"] == approx(thread_stats(recording)[main].run_ns / 1e6, rel=0.15)
+    # Each sample carries the CPU time since the one before it.
+    first, last = (recording.value(f"SELECT {end}(time) - start_time FROM samples, recording "
+                                   f"WHERE tid = {main}") for end in ("min", "max"))
+    sampled = thread_stats(recording, "--since", f"{first}ns", "--until", f"{last}ns")[main]
+    assert sampled.run_ns - 1e6 < threads[main]["cpuMs"] * 1e6 < \
+        thread_stats(recording)[main].run_ns + 1e6
     writes = [marker for marker in profiler.markers(threads[tid_of(recording, "dd")])
               if marker["data"].get("operation") == "write"]
     assert [marker["data"]["bytes"] for marker in writes] == [8192] * WRITES
@@ -242,7 +250,7 @@ def test_haiku_meets_the_analyzers_rules_and_has_the_same_times(recording, selec
 
 def test_the_timelines_stay_sound_when_events_were_lost(profctl):
     """The recorder is stopped for longer than the daemon keeps a backlog, and its ring fills."""
-    script = ('kill -STOP $PPID; "$0" sleep 600 ping_pong 20000; kill -CONT $PPID; '
+    script = ('kill -STOP $PPID; "$0" pin sleep 600 ping_pong 100000; kill -CONT $PPID; '
               '"$0" sleep 200 nap 50')
     recording = profctl.record("sh", "-c", script, build("activity"), witness=False,
                                options=["--buffer-size", "64K"])

@@ -66,11 +66,11 @@ def test_the_kernel_does_only_what_the_subscribers_want(mac, daemon):
     fast = daemon.subscribe(wire.SAMPLES | wire.SCHED, interval=1000)
     assert mac["timer_period"] == 24000 and {0x0140, 0x2502} <= mac.subclasses
     fast.finish()
-    wait_until(lambda: mac["timer_period"] == 240000 and mac["is_sampling"], "a slower timer")
-    assert 0x0140 not in mac.subclasses
+    wait_until(lambda: mac["timer_period"] == 240000 and mac["is_sampling"]
+               and 0x0140 not in mac.subclasses, "a slower timer")
     slow.finish()
-    wait_until(lambda: not mac["timer_action"], "the timer to stop")
-    assert mac["is_enabled"] and not mac["is_sampling"]
+    wait_until(lambda: not mac["timer_action"] and not mac["is_sampling"] and mac["is_enabled"],
+               "the timer to stop")
 
 
 def test_a_refusal_names_the_holder_and_leaves_its_trace_alone(mac, daemon):
@@ -156,8 +156,8 @@ def test_a_child_is_followed_with_its_arguments_and_true_images(mac, daemon, pro
     trace.disk(510, 0x2, 1, 0x1000004, 3, 512)
     mac.run(trace)
 
-    forged = stream.wait_for("samples", thread=510) and stream.with_details("image_added")[-1][0]
-    assert forged.info.name == "/forged"
+    stream.wait_for("samples", thread=510)
+    [forged] = [image for image in stream.of("image_added") if image.info.name == "/forged"]
     stream.wait_for("image_removed", image=forged.info.id)
     stream.finish()
     [(change, detail)] = stream.with_details("team_exec", team=51)

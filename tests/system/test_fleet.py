@@ -15,8 +15,8 @@ from collections import Counter
 
 import pytest
 
-from harness.clickhouse import DIRECT, PASSWORD, Cluster, Server, free_ports
-from harness.machine import PATIENCE_S, ROOT, need_tool, output_of, wait_until
+from harness.clickhouse import DIRECT, PASSWORD, Cluster, Server
+from harness.machine import PATIENCE_S, ROOT, need_tool, output_of, reserve_port, wait_until
 from harness.profctl import parse_folded
 from harness.workloads import build
 
@@ -139,7 +139,7 @@ def test_io_and_losses_reach_the_fleet(fleet, loop_device):
     assert (row.command, row.io_requests, row.io_bytes, row.io_max_ns) == ("dd", *local.values())
 
     recorder = fleet.profctl.spawn("record", "-o", "lossy.db", "--buffer-size", "64K", "--",
-                                   build("activity"), "wait", "ping_pong", 100000, "wait")
+                                   build("activity"), "pin", "wait", "ping_pong", 100000, "wait")
     recorder.read_line()
     recorder.popen.send_signal(signal.SIGSTOP)
     recorder.send_line()
@@ -155,8 +155,9 @@ def test_io_and_losses_reach_the_fleet(fleet, loop_device):
 def test_a_stacks_text_is_sent_once_for_the_whole_fleet(fleet, recordings, closing):
     relay = closing(Relay(fleet.server))
     for host in "first", "second":
+        relay.requests.clear()
         fleet.push(recordings[0], "--host", host, url=relay.url)
-    assert sum(b"main;spin" in body for _, body in relay.requests) == 1
+        assert any(b"main;spin" in body for _, body in relay.requests) == (host == "first")
 
 
 def test_a_pusher_that_is_killed_in_mid_batch_counts_nothing_twice(fleet, recordings, closing):
@@ -192,7 +193,9 @@ def test_a_live_push_survives_kill_and_lost_answers(fleet, closing, tmp_path):
     fleet.push(*live(tmp_path), "--", "true")
     assert not list(tmp_path.iterdir())
     after = fleet.stacks("--command", "activity")
-    assert after & stored == stored and after.total() <= 330
+    run_ns = fleet.value("SELECT sum(run_ns) FROM DB.profiles FINAL WHERE command = 'activity'")
+    assert after & stored == stored and after.total() <= 1.1 * run_ns / 1e6 + 5
+    assert after.total() < 2 * 300
     assert fleet.value("SELECT count() - uniqExact(time, id) FROM DB.profiles FINAL") == 0
 
 
@@ -204,13 +207,13 @@ def test_batches_wait_for_a_server_that_is_down(module_profctl, closing, tmp_pat
     wait_until(lambda: len(list(spool.glob("*.v1"))) >= 2, "batches in the spool")
     fleet.server.start()
     assert "cannot reach" in pusher.communicate()[1] and pusher.popen.returncode == 0
-    assert fleet.json().total.cpu_ns == pytest.approx(cpu_ns, rel=0.1)
-    assert fleet.value("SELECT sum(run_ns) FROM DB.profiles FINAL") >= cpu_ns * 0.99
+    run_ns = fleet.value("SELECT sum(run_ns) FROM DB.profiles FINAL")
+    assert 0.9 * cpu_ns < fleet.json().total.cpu_ns < 1.1 * run_ns and run_ns >= 0.99 * cpu_ns
     assert not list(spool.iterdir())
 
 
 def test_a_full_spool_drops_the_oldest_batches_and_counts_them(fleet, tmp_path):
-    nowhere = f"http://127.0.0.1:{free_ports(1)[0]}"
+    nowhere = f"http://127.0.0.1:{reserve_port()}"
     failed = fleet.push(*live(tmp_path, "--spool-size", 1, "--patience", "1ms"), "--", "sleep", 2.1,
                         url=nowhere, status=1)
     dropped = failed.stderr.count("the spool is full")

@@ -9,7 +9,7 @@ import pytest
 
 from harness.background import NOISY_COMMANDS
 from harness.daemon import Daemon
-from harness.machine import CPUS, output_of, process_stat, wait_until
+from harness.machine import CPUS, output_of, wait_until
 from harness.workloads import build
 
 SCHED = ["--flags", "sched"]
@@ -19,14 +19,6 @@ SPAN = "SELECT start_time AS start, end_time AS end, finished, failure FROM reco
 def span(recording):
     [row] = recording.query(SPAN, "--until", "1000d")  # With --until, it does not wait for now.
     return row
-
-
-@pytest.fixture
-def sleeper(spawn):
-    process = spawn(build("activity"), "wait")
-    process.read_line()
-    wait_until(lambda: process_stat(process.pid)[3] == "S")
-    return process
 
 
 @pytest.fixture
@@ -52,7 +44,7 @@ def test_old_events_and_their_names_expire_while_states_carry_over(profctl, star
     target = spawn("sh", "-c", "$0 spin 100 rename a-secret; exec $0 wait nap 99999",
                    build("activity"), held=True)
     recorder = start("--pid", target.pid, "--keep", "1s")
-    target.release().read_line()
+    target.release().reach_wait()
     blocked_at = time.monotonic_ns()
     wait_until(lambda: span(recorder.recording).start > blocked_at + 0.6e9, "the start to expire")
 
@@ -69,7 +61,7 @@ def test_old_events_and_their_names_expire_while_states_carry_over(profctl, star
 
 
 def test_no_event_is_lost_or_doubled_between_segments(start, spawn):
-    target = spawn(build("activity"), "mark", "ping_pong", 60000, "mark", held=True)
+    target = spawn(build("activity"), "pin", "mark", "ping_pong", 60000, "mark", held=True)
     recorder = start("--pid", target.pid, *SCHED, "--max-size", "1M")
     (begin, *before), (end, *after) = (map(int, line.split())
                                        for line in target.finish().splitlines())
@@ -259,9 +251,9 @@ def test_triggers_ignore_the_recorder_and_threads_that_slept_all_along(profctl, 
 
 
 def test_a_delay_that_spans_a_loss_does_not_fire(profctl, start, spawn):
-    target = spawn(build("activity"), "wait", "spin_thread", 0, "ping_pong", 60000, "sleep", 1600,
-                   "join", "wait")
-    target.read_line()
+    target = spawn(build("activity"), "wait", "spin_thread", 0, "ping_pong", 100000, "sleep", 1600,
+                   "join", "wait", cpu=CPUS[0])
+    target.reach_wait()
     recorder = start("--pid", target.pid, *SCHED, "--buffer-size", "64K", "--trigger",
                      "blocked>1.5s")
     os.kill(recorder.pid, signal.SIGSTOP)

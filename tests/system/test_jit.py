@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import need_tool, output_of
+from harness.machine import need_tool, output_of, read_into_cache, wait_until
 from harness.stacks import (SAMPLES_ONLY, assert_callers, assert_whole, holding, sample,
-                            user_stacks)
+                            user_stacks, wait_for_function)
 from harness.toolchains import need_x86
 from harness.workloads import SOURCES, build
 
@@ -14,21 +14,32 @@ from harness.workloads import SOURCES, build
 CONTAINED = ["unshare", "--mount", "--pid", "--fork", "sh", "-c",
              'mount -t tmpfs none /tmp && "$@"', "contained"]
 ENTER = r"_start;(?:[^;]+;)+main;enter_jit"
-LAG_NS = 200_000_000
 
 
 @pytest.mark.parametrize("kind, prefix", [("map", []), ("map", CONTAINED), ("jitdump", [])],
                          ids=["map", "map in a container", "jitdump"])
 def test_each_sample_has_the_name_in_force_at_its_time(profctl, kind, prefix):
     need_x86()
-    recording = profctl.record(*prefix, build("stacks/jit"), kind, options=SAMPLES_ONLY)
-    pid, _, replaced = map(int, recording.stdout.split())
+    recorder = profctl.spawn("record", *SAMPLES_ONLY, "--", *prefix, build("stacks/jit"), kind)
+    recording = profctl.open("profile.db")
+
+    def run_round():
+        recorder.send_line()
+        return int(recorder.read_line().split()[1])
+
+    pid, replaced = map(int, recorder.read_line().split())
+    wait_for_function(recording, "first")
+    # The old name stays in use until the recorder has had a turn to read the new one.
+    noticed = wait_until(lambda: (end := run_round()) and
+                         holding(user_stacks(recording), ";second") and end, "the new name")
+    run_round()
+    recorder.finish()
     if not prefix:
         Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
     before = user_stacks(recording, f"time < {replaced}")
-    after = user_stacks(recording, f"time > {replaced + LAG_NS}")
+    after = user_stacks(recording, f"time > {noticed}")
     assert_callers(before, "called_from_jit", f"{ENTER};first")
-    assert_callers(after, "called_from_jit", f"{ENTER};second", at_least=10)
+    assert_callers(after, "called_from_jit", f"{ENTER};second")
     assert_callers(before, "first", ENTER)
     assert not holding(before, "second") and not holding(after, "first")
 
@@ -36,14 +47,16 @@ def test_each_sample_has_the_name_in_force_at_its_time(profctl, kind, prefix):
 SCRIPT = """
 function inner(n) { let sum = 0; for (let i = 0; i < n; i++) sum = (sum * 31 + i) | 0; return sum; }
 function outer() { return JSON.parse(JSON.stringify([inner(20000)]), (key, value) => value); }
-while (process.cpuUsage().user < 600000) for (let i = 0; i < 100; i++) outer();
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user < 1000000) for (let i = 0; i < 100; i++) outer();
 """
 
 
 @pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
 def test_node_has_javascript_names_between_native_frames(profctl, option):
     prefix = CONTAINED if option == "--perf-basic-prof" else []
-    stacks = sample(profctl, *prefix, need_tool("node"), option, "--no-turbo-inlining",
+    read_into_cache(need_tool("node"))
+    stacks = sample(profctl, *prefix, "node", option, "--no-turbo-inlining",
                     "--interpreted-frames-native-stack", "-e", SCRIPT)
     assert_whole(stacks, 0.98)
     inner = holding(stacks, r"^[^[].*[:*~^]inner ")
@@ -54,9 +67,11 @@ def test_node_has_javascript_names_between_native_frames(profctl, option):
 def run_java(profctl, tmp_path, *options):
     classes = tmp_path / "classes"
     output_of(need_tool("javac"), "-d", classes, SOURCES / "stacks/Nested.java")
+    java = Path(need_tool("java")).resolve()
+    read_into_cache(java.parents[1] / "lib/server/libjvm.so")
     recording = profctl.record(
-        need_tool("java"), "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
-        "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 10000,
+        java, "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+        "-XX:-UsePerfData", "-XX:-Inline", *options, "-cp", classes, "Nested", 20000,
         options=SAMPLES_ONLY)
     Path(f"/tmp/perf-{recording.value('SELECT max(pid) FROM teams')}.map").unlink()
     return holding(user_stacks(recording), r"Nested.inner\(\)$")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import wire
-from harness.machine import CPUS, need_tool, process_stat, wait_until
+from harness.machine import CPUS, cpu_ns, need_tool, stolen_ns, wait_until, wait_until_asleep
 from harness.wire import ALL, DETAILS, IDENTITY, IO, SAMPLES, SCHED, TEAMS, THREADS
 from harness.workloads import build
 
@@ -55,10 +55,10 @@ def picture(stream):
 
 
 def test_a_256_kib_ring_wraps_many_times_with_nothing_lost(daemon, spawn):
-    bursts = 25
+    bursts = 30
     process = spawn(build("activity"), "wait", "mark", *["ping_pong", 1000, "wait"] * bursts,
                     "mark", cpu=CPUS[0])
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(TEAMS | THREADS | SCHED, pids=[process.pid], buffer_size=1 << 18,
                               latency_ms=5)
     process.send_line()
@@ -78,16 +78,17 @@ def test_a_256_kib_ring_wraps_many_times_with_nothing_lost(daemon, spawn):
 
 
 @pytest.mark.parametrize("transport", ["ring", "socket"])
-def test_a_stalled_reader_loses_only_its_own_events_and_is_repaired(daemon, spawn, transport):
+def test_a_stalled_reader_loses_only_its_own_events_and_is_repaired(daemon, spawn, transport,
+                                                                    many_threads):
     process = spawn(build("activity"), "threads", 5, "wait", "ping_pong", 3000, "join", "threads",
                     700, "join", "fork", "exec", build("activity"), "threads", 3, "rename",
-                    "renamed", "load", "libm.so.6", "wait", "nap", 20, "wait")
-    process.read_line()
+                    "renamed", "load", "libm.so.6", "wait", "nap", 20, "wait", cpu=CPUS[0])
+    process.reach_wait()
     healthy = daemon.subscribe(ALL, pids=[process.pid], transport=transport)
     stalled = daemon.subscribe(ALL, pids=[process.pid], transport=transport, stalled=True,
                                buffer_size=SMALLEST)
     process.send_line()
-    child = int(process.read_line().split()[1])
+    child = process.reach_wait()
     healthy.wait_for("thread_renamed", name="renamed")
     stalled.resume()
     stalled.wait_for("thread_added", name="renamed")
@@ -121,7 +122,7 @@ def test_what_is_delivered_and_dropped_adds_up(daemon, spawn, loop_device, trans
 
 def test_stacks_are_shed_first_and_the_life_cycle_last(daemon, spawn):
     process = spawn(build("activity"), "wait", "spin_deep", 300, "nap", 1000, "threads", 5, "wait")
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(THREADS | SAMPLES | SCHED | DETAILS, pids=[process.pid],
                               buffer_size=SMALLEST, stalled=True)
     process.send_line()
@@ -136,9 +137,9 @@ def test_stacks_are_shed_first_and_the_life_cycle_last(daemon, spawn):
     assert len(stream.of("thread_added", team=process.pid)) == 6
 
 
-def test_the_present_state_is_paced_to_fit_the_smallest_ring(daemon, spawn):
+def test_the_present_state_is_paced_to_fit_the_smallest_ring(daemon, spawn, many_threads):
     process = spawn(build("activity"), "threads", 3000, "wait", "mark", "nap", 50, "mark")
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(IDENTITY | SCHED | DETAILS, pids=[process.pid], stalled=True,
                               buffer_size=SMALLEST)
     process.send_line()
@@ -153,14 +154,16 @@ def test_the_present_state_is_paced_to_fit_the_smallest_ring(daemon, spawn):
 
 def test_a_starved_daemon_counts_every_sample_that_it_loses(daemon, spawn):
     process = spawn(build("activity"), "wait", *["spin_deep", 8000] * 4, "wait")
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(SAMPLES | DETAILS, pids=[process.pid], stack_depth=4)
+    before_ns = cpu_ns(process.pid) + stolen_ns()
     with daemon.frozen():
         process.send_line()
         process.read_line()
     stream.finish()
     assert stream.of("lost", place=IN_KERNEL, flags=SAMPLES)
-    assert len(stream.of("samples")) + stream.dropped == pytest.approx(400, rel=0.1)
+    most_ms = (cpu_ns(process.pid) + stolen_ns() - before_ns) / 1e6
+    assert 0.9 * 400 < len(stream.of("samples")) + stream.dropped < 1.1 * most_ms
 
 
 def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
@@ -171,7 +174,7 @@ def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
     echo = int(process.read_line().split()[1])
 
     def records():
-        wait_until(lambda: process_stat(echo)[3] == "S")
+        wait_until_asleep(echo)
         status = Path(f"/proc/{echo}/status").read_text()
         waits, preemptions = map(int, re.findall(r"voluntary_ctxt_switches:\s*(\d+)", status))
         return 3 * waits + 2 * preemptions
@@ -199,7 +202,7 @@ def test_delivered_and_lost_equal_what_the_kernel_produced(daemon, spawn):
     delivered = sum(len(re.findall(pattern, events, re.DOTALL)) for pattern in (switch, wakeup))
     assert lost > produced / 4
     # A wake-up that comes while the thread is still on its CPU is a record, but ends no wait.
-    assert delivered + lost == pytest.approx(produced, abs=20)
+    assert produced - 20 <= delivered + lost <= 1.002 * produced
 
 
 def test_the_promises_hold_through_overload_and_after_it(daemon, spawn):

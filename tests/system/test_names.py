@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.machine import output_of, peak_resident_bytes, wait_until
-from harness.stacks import SAMPLES_ONLY, assert_callers, holding, sample, user_stacks
+from harness.machine import output_of, peak_resident_bytes
+from harness.stacks import SAMPLES_ONLY, assert_callers, holding, sample, wait_for_function
 from harness.toolchains import need_x86
 from harness.workloads import build
 
@@ -70,8 +70,7 @@ def test_a_perf_map_of_five_million_lines_takes_little_memory(profctl, spawn):
     try:
         output_of("sh", "-c", 'seq 5000000 | sed "s/$/0 10 filler/" > "$0"', path)
         process.finish()
-        recording = profctl.open("profile.db")
-        wait_until(lambda: holding(user_stacks(recording), ";second"), "the name")
+        wait_for_function(profctl.open("profile.db"), "first|second")
         assert peak_resident_bytes(recorder.pid) < 100 << 20
         recorder.finish()
     finally:

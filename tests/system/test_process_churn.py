@@ -47,9 +47,10 @@ def anonymous_bytes(pid):
         return int(status.read().split("RssAnon:")[1].split()[0]) * 1024
 
 
-def test_attaching_to_many_threads_announces_each_thread_and_image_once(daemon, spawn):
+def test_attaching_to_many_threads_announces_each_one_and_each_image_once(daemon, spawn,
+                                                                          many_threads):
     process = spawn(build("activity"), "threads", 10000, "wait")
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(wire.TEAMS | wire.THREADS | wire.IMAGES | wire.SAMPLES,
                               pids=[process.pid])
     assert sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in daemon.pids) < 1000
@@ -70,16 +71,15 @@ def in_pid_namespace(profctl, script, *arguments):
 
 
 def test_a_daemon_in_a_pid_namespace_gives_its_pids_and_tells_their_reuses_apart(lone_profctl):
-    twice = ('for name in first second; do echo 499 > /proc/sys/kernel/ns_last_pid; '
-             '"$0" rename $name spin 60; done')
+    twice = 'for name in first second; do "$0" fork_as 20000 rename $name spin 100; done'
     in_pid_namespace(lone_profctl, '"$0" record --flags samples -- sh -c "$1" "$2"',
                      twice, build("activity"))
     recording = lone_profctl.open("profile.db")
-    threads = recording.query("SELECT name, start_time, end_time FROM threads WHERE tid = 500 "
+    threads = recording.query("SELECT name, start_time, end_time FROM threads WHERE tid = 20000 "
                               "ORDER BY start_time")
     assert [thread.name for thread in threads] == ["first", "second"]
     for thread in threads:
-        where = f"tid = 500 AND time BETWEEN {thread.start_time} AND {thread.end_time}"
+        where = f"tid = 20000 AND time BETWEEN {thread.start_time} AND {thread.end_time}"
         assert_callers(user_stacks(recording, where), "spin", "_start;.*;main")
 
 

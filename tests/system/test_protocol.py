@@ -175,7 +175,7 @@ def test_a_batch_can_be_released_in_parts_but_not_beyond_its_size(daemon, sleepe
 
 def test_a_batch_waits_for_its_latency_unless_the_ring_is_half_full(daemon, spawn):
     process = spawn(build("activity"), "wait", "nap", 1000, "wait")
-    process.read_line()
+    process.reach_wait()
     connection = daemon.connect()
     start = time.monotonic()
     connection.call("subscribe", flags=TEAMS, pids=[process.pid], latency_ms=300)
@@ -225,29 +225,31 @@ def test_both_transports_carry_the_same_events(daemon, spawn):
                for transport in ("ring", "socket")]
     process.finish()
 
-    def after_present_state(stream):
-        stream.wait_for("team_removed", team=process.pid)
+    def from_exec_to_exit(stream):
+        last = stream.wait_for("team_removed", team=process.pid)
         events = stream.finish().events
-        start = events.index(stream.of("team_exec")[0])
-        return [event for event in events[start:]
+        # The two stop at different times, and the kernel's symbols can change in between.
+        start, end = events.index(stream.of("team_exec")[0]), events.index(last)
+        return [event for event in events[start:end]
                 if event.event not in ("progress", "wait_object_info", "wait_object_detail")]
 
-    from_ring, from_socket = map(after_present_state, streams)
+    from_ring, from_socket = map(from_exec_to_exit, streams)
     assert from_ring == from_socket and len(from_ring) > 200
     assert streams[1].of("thread_renamed", name="café\ufffd")
 
 
 def test_a_quiet_stream_shows_progress_every_second(daemon, sleeper):
     stream = daemon.subscribe(TEAMS | DETAILS, pids=[sleeper.pid], latency_ms=60000)
-    time.sleep(1.3)
+    time.sleep(3.5)
     events = stream.finish().events
-    assert len(stream.of("progress")) >= 4 and events[-1].event == "progress"
+    # Two enclose the present state, one closes the stream, and a stalled daemon can miss one.
+    assert len(stream.of("progress")) >= 5 and events[-1].event == "progress"
 
 
 def test_long_arguments_are_cut_and_pass_through_the_smallest_ring(daemon, spawn):
     long_word = "0123456789" * 4000
-    process = spawn("sh", "-c", 'for n in 1 2 3 4 5; do /bin/true "$0"; read line; done; exit 0',
-                    long_word, held=True)
+    process = spawn("sh", "-c", 'for n in 1 2 3 4 5; do /bin/true "$W"; read line; done; exit 0',
+                    env={**os.environ, "W": long_word}, held=True)
     stream = daemon.subscribe(TEAMS, pids=[process.pid], buffer_size=1 << 16, latency_ms=1)
     process.release()
     for done in range(1, 6):
@@ -330,12 +332,14 @@ def test_the_library_refuses_a_listener_that_is_not_roots(example, spawn, tmp_pa
 
 
 def test_the_c_example_counts_samples_and_switches(daemon, spawn, example):
-    process = spawn(build("activity"), "spin", 200, "nap", 100, held=True)
+    process = spawn(build("activity"), "spin", 200, "nap", 150, held=True)
     client = spawn(example, process.pid, env={"PROFILERD_SOCKET": daemon.socket})
     assert client.read_line() == f"watching {process.pid}"
+    start = time.monotonic()
     process.finish()
+    life_ms = 1000 * (time.monotonic() - start)
     samples, switches, lost = (int(word) for word in client.finish().split() if word.isdigit())
-    assert 150 < samples < 400 and switches >= 100 and lost == 0
+    assert 150 < samples < 1.1 * life_ms and switches >= 100 and lost == 0
 
 
 def test_the_python_example_prints_each_program(daemon, spawn):

@@ -24,13 +24,14 @@ PROMISED = {
                       "suspend_count flags",
     "losses": "time count",
 }
+LONG_SLEEP = "SELECT * FROM waits WHERE kind = 'sleep' AND stack LIKE '%;sleep_ms;%'"
 
 
 @pytest.fixture(scope="module")
 def recording(module_profctl):
     return module_profctl.record(
-        build("activity"), "rename", "main", "touch", 40, "spin", 150, "threads", 3, "ping_pong",
-        25000, "sleep", 250, "join", "nap", 100,
+        build("activity"), "rename", "main", "touch", 40, "spin", 150, "threads", 3, "pin",
+        "ping_pong", 25000, "sleep", 250, "join", "nap", 100,
         options=["--flags", "all", "--snapshot-every", "100ms"])
 
 
@@ -95,7 +96,7 @@ def test_a_threads_times_add_up_to_its_life_and_to_its_waits(recording):
 
 
 def test_a_wait_has_its_kind_object_waker_and_stack(recording, facts):
-    [sleep] = recording.query("SELECT * FROM waits WHERE kind = 'sleep'", "--min", "240ms")
+    [sleep] = recording.query(LONG_SLEEP, "--min", "240ms")
     assert (sleep.syscall, sleep.waker_tid) == ("clock_nanosleep", None)
     assert ";usleep;" in sleep.stack
     waits = recording.query("SELECT * FROM waits WHERE object = 'may_end'")
@@ -127,7 +128,7 @@ def test_a_range_clips_waits_however_it_is_written(recording, facts):
                                 "--thread", "main", *options)
         return row.a, row.b
 
-    [sleep] = recording.query("SELECT * FROM waits WHERE kind = 'sleep'", "--min", "240ms")
+    [sleep] = recording.query(LONG_SLEEP, "--min", "240ms")
     since, until = sleep.start_time + 50_000_000, sleep.start_time + 100_000_000
     assert span("--since", f"{since - facts.start}ns", "--until", f"-{facts.end - until}ns") == \
         (since, until)
@@ -163,7 +164,9 @@ def test_a_bad_question_is_answered_with_the_reason(recording, arguments, status
 
 def test_a_dump_holds_the_selection_and_nothing_else(recording, facts):
     profctl = recording.profctl
-    options = ["--since", "0.2s", "--until", "-0.1s", "--pid", facts.child]
+    middle = recording.value(f"SELECT time FROM switches WHERE tid = {facts.child} "
+                             "LIMIT 1 OFFSET 5000")
+    options = ["--since", f"{middle - facts.start}ns", "--until", "-0.1s", "--pid", facts.child]
     profctl.run("dump", recording, "-o", "part.db", *options)
     part = profctl.open("part.db")
     for query in ("SELECT * FROM samples", "SELECT * FROM thread_stats",

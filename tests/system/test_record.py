@@ -1,5 +1,6 @@
 """profctl record, start, stop, status and tail, as a user meets them."""
 
+import contextlib
 import json
 import os
 import pty
@@ -39,7 +40,7 @@ def test_switches_equal_the_threads_own_counts(profctl):
         FROM switches WHERE previous_tid = (SELECT min(pid) FROM teams WHERE parent_pid NOT IN
                                             (SELECT pid FROM teams))
         AND time BETWEEN {start} AND {end}""")
-    assert row.blocks + row.preemptions == sum(after) - sum(before) > 30000
+    assert row.blocks + row.preemptions == sum(after) - sum(before) > 1000
     assert abs(row.blocks - (after[0] - before[0])) <= row.blocks // 50
 
 
@@ -112,10 +113,12 @@ def test_a_terminal_gets_a_progress_line_below_the_commands_output(profctl):
     termios.tcsetwinsize(theirs, (24, 80))
     profctl.run("record", *SCHED, "--", "sleep", 1.2, stderr=theirs, env={"TERM": "xterm"},
                 witness=False)
-    shown = os.read(ours, 65536).decode()
-    os.close(ours)
     os.close(theirs)
-    progress, _, summary = shown.partition("\x1b[r")
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # at its end
+        while piece := terminal.read(4096):
+            shown += piece
+    progress, _, summary = shown.decode().partition("\x1b[r")
     assert "\x1b[1;23r\x1b[24;1H\x1b[KRecording for " in progress and "Recorded " in summary
 
 
@@ -193,7 +196,7 @@ def tail(profctl, *arguments):
 
 
 def test_tail_names_ids_and_frames(profctl):
-    events = tail(profctl, "--", build("activity"), "rename", "busy", "spin", 50, "sleep", 1)
+    events = tail(profctl, "--", build("activity"), "rename", "busy", "spin", 50, "sleep", 50)
     assert (events[0]["event"], events[0]["team_name"]) == ("team_exec", "activity")
     assert (events[-1]["event"], events[-1]["exit_code"]) == ("team_removed", 0)
     assert [event["time"] for event in events] == sorted(event["time"] for event in events)

@@ -138,13 +138,18 @@ def test_a_crashed_recording_keeps_its_rows_as_old_and_lends_none(profctl, start
 
 def test_a_reader_that_stays_neither_grows_the_log_nor_spoils_the_end(profctl, start, spawn):
     recorder = start("--pid", spawn(*NOISY_COMMANDS).pid, "--flags", "sched", "--max-size", "1M")
+    wait_until(lambda: recorder.recording.value("SELECT count(*) FROM switches") > 100)
     # It stalls on its full pipe, in the middle of the table.
     reader = profctl.spawn("query", "flight", "--csv",
                            "SELECT *, hex(randomblob(2000)) FROM switches")
     reader.read_line()
-    position = "SELECT min(id) FROM chunks"
-    newest = int(output_of("sqlite3", recorder.path, "SELECT max(id) FROM chunks"))
-    wait_until(lambda: int(output_of("sqlite3", recorder.path, position)) > newest)
+
+    def chunk(end):
+        return int(output_of("sqlite3", "-cmd", ".timeout 60000", recorder.path,
+                             f"SELECT {end}(id) FROM chunks"))
+
+    newest = chunk("max")
+    wait_until(lambda: chunk("min") > newest)
     assert recorder.bytes_on_disk() <= 1.1 * 2**20
     recorder.stop()
     shutil.copy(recorder.path, profctl.directory / "copied.db")

@@ -44,12 +44,13 @@ def executable_mappings(pid):
             if line.split()[1][2] == "x" and "[vsyscall]" not in line]
 
 
-def test_tasks_and_images_are_found_again_after_their_records_were_lost(daemon, spawn):
+def test_tasks_and_images_are_found_again_after_their_records_were_lost(daemon, spawn,
+                                                                        many_threads):
     activity = build("activity")
     churn = ["threads", 1000, "join"] * 8
     process = spawn(activity, "threads", 3, "wait", "join", *churn, "map_code", 5000, "exec",
                     activity, "threads", 5, "map_code", 7, "wait", cpu=CPUS[0])
-    process.read_line()
+    process.reach_wait()
     stream = daemon.subscribe(wire.IDENTITY | wire.DETAILS, pids=[process.pid])
     with daemon.frozen():
         process.send_line()

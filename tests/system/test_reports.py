@@ -28,7 +28,7 @@ def samples_only(module_profctl):
 @pytest.fixture(scope="module")
 def mixed(module_profctl):
     """Has threads, processes and waits, under a name that a terminal would obey."""
-    steps = "spin_thread 30 nap 50 ping_pong 200 spin 50 join fork spin 10".split()
+    steps = "spin_thread 30 nap 50 sleep 20 ping_pong 200 spin 50 join fork spin 10".split()
     return module_profctl.record(build("activity"), "rename", b"a\x1b[2J\n\xff,=", *steps,
                                  options=["--flags", "all"])
 
@@ -37,10 +37,15 @@ def total_of(report, name):
     return sum(row.total_ns for row in report.functions if row.function == name)
 
 
+def samples_in(recording, name):
+    return recording.value(f"SELECT count(*) FROM samples WHERE stack || ';' LIKE '%;{name};%'")
+
+
 def test_cpu_time_is_split_as_the_program_split_it(module_profctl, pages):
     report = module_profctl.json("report", pages, "--view", "cpu")
-    assert total_of(report, "parse") / report.total_ns == pytest.approx(0.75, abs=0.03)
-    assert total_of(report, "render") / report.total_ns == pytest.approx(0.25, abs=0.03)
+    serving_ns = total_of(report, "serve_page")
+    assert total_of(report, "parse") / serving_ns == pytest.approx(0.75, abs=0.04)
+    assert total_of(report, "render") / serving_ns == pytest.approx(0.25, abs=0.04)
     assert sum(row.self_ns for row in report.functions) == report.total_ns
     assert report.samples == pages.value("SELECT count(*) FROM samples")
 
@@ -58,7 +63,8 @@ def test_one_function_has_its_callers_callees_and_lines(module_profctl, pages):
 def test_recursion_counts_once(profctl):
     recording = profctl.record(build("activity"), "spin_deep", 20)
     report = profctl.json("report", recording, "--view", "cpu")
-    assert 0.9 * report.total_ns < total_of(report, "descend") <= report.total_ns
+    interval_ns = recording.value("SELECT interval_ns FROM recording")
+    assert total_of(report, "descend") == samples_in(recording, "descend") * interval_ns > 0
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -145,16 +151,23 @@ def test_diff_normalises_for_duration(module_profctl, pages, samples_only):
 def test_diff_finds_the_function_that_got_slower(module_profctl, pages):
     slower = serve(module_profctl, 20, 30, 30)
     found = verdicts(module_profctl, pages, slower, "--absolute")
-    assert (found["render"], found["parse"]) == ("more", "noise")
+    assert found["render"] == "more"
+    # Its work is the same, but a busy host can stretch it in one recording.
+    fewer, more = sorted(samples_in(recording, "parse") for recording in (pages, slower))
+    assert found["parse"] == "noise" or fewer <= 0.9 * more
     assert verdicts(module_profctl, slower, pages, "--absolute")["render"] == "less"
-    assert "faster" not in module_profctl.run("diff", pages, slower, "--absolute").stdout
+    for old, new, remark in (pages, slower, "slower"), (slower, pages, "faster"):
+        screen = module_profctl.run("diff", old, new, "--absolute", "--sort", "total").stdout
+        assert re.search(rf"\brender .* {remark}$", screen, re.M), screen
 
 
 def test_diff_finds_a_wait_that_got_longer(profctl):
-    old, new = (profctl.record(build("activity"), "spin", 100, "sleep", ms) for ms in (50, 400))
-    wait = profctl.json("diff", old, new, "--absolute").waits[0]
-    assert (wait.kind, wait.verdict) == ("sleep", "more")
-    assert wait.new_ns - wait.old_ns == pytest.approx(350e6, rel=0.1)
+    old, new = (profctl.record(build("activity"), "spin", 100, "sleep", ms) for ms in (50, 900))
+    [wait] = [row for row in profctl.json("diff", old, new, "--absolute").waits
+              if row.kind == "sleep"]
+    assert wait.verdict == "more" and wait.new_ns > 0.8e9
+    slept = "SELECT end_time - start_time FROM waits WHERE kind = 'sleep'"
+    assert (wait.old_ns, wait.new_ns) == (old.value(slept), new.value(slept))
 
 
 def test_imported_totals_are_compared_by_share(lone_profctl, tmp_path):

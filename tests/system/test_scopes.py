@@ -21,18 +21,14 @@ def teams(stream):
     return {event.team for event in stream.of("team_added")} - {0}
 
 
-def waiting_pid(process):
-    return int(process.read_line().split()[1])
-
-
 def test_pids_take_in_old_and_new_descendants_and_nothing_else(daemon, spawn):
     family = spawn(build("activity"), "fork", "fork", "wait", "fork", "wait", "spin", 30)
-    grandchild = waiting_pid(family)
+    grandchild = family.reach_wait()
     stranger = spawn(build("activity"), "fork", "spin", 30, "nap", 50, held=True)
     daemon.subscribe(ALL, pids=[stranger.pid])
     stream = daemon.subscribe(ALL, pids=[family.pid])
     family.send_line()
-    newest = waiting_pid(family)
+    newest = family.reach_wait()
     stranger.finish()
     family.finish()
 
@@ -48,7 +44,7 @@ def test_pids_take_in_old_and_new_descendants_and_nothing_else(daemon, spawn):
 def test_an_orphan_stays_in_the_scope(daemon, spawn):
     shell = spawn("sh", "-c", f"exec 3<&0; {build('activity')} wait fork spin 50 <&3 &", held=True)
     stream = daemon.subscribe(IDENTITY | SAMPLES, pids=[shell.pid])
-    orphan = waiting_pid(shell.release())
+    orphan = shell.release().reach_wait()
     stream.wait_for("team_removed", team=shell.pid)
     shell.finish()
     stream.wait_for("team_removed", team=orphan)
@@ -61,8 +57,8 @@ def test_a_cgroup_holds_what_is_in_it_or_below_it_at_the_time(daemon, spawn, clo
     below = closing(Cgroup(watched))
     early, late = (spawn(build("activity"), "threads", 2, "wait", "spin", 50, "wait", "spin", 50)
                    for _ in range(2))
-    early.read_line()
-    late.read_line()
+    early.reach_wait()
+    late.reach_wait()
     watched.add(early.pid)
     stream = daemon.subscribe(ALL, cgroup=watched.name)
     below.add(late.pid)
@@ -84,7 +80,7 @@ def test_a_cgroup_holds_what_is_in_it_or_below_it_at_the_time(daemon, spawn, clo
 
 def test_the_whole_system_takes_in_a_process_that_starts_later(daemon, spawn):
     stream = daemon.subscribe(ALL)
-    process = spawn(build("activity"), "spin", 50, "nap", 20)
+    process = spawn(build("activity"), "spin", 50, "nap", 40)
     process.finish()
     stream.finish()
     assert {os.getpid(), process.pid} <= teams(stream)
@@ -94,7 +90,7 @@ def test_the_whole_system_takes_in_a_process_that_starts_later(daemon, spawn):
 
 def test_each_subscriber_has_its_own_interval_and_depth(daemon, spawn):
     process = spawn(build("activity"), "wait", "spin_deep", 40, "spin_deep", 40, "spin_deep", 40)
-    process.read_line()
+    process.reach_wait()
     fine, coarse, shallow = (
         daemon.subscribe(IDENTITY | SAMPLES | DETAILS, pids=[process.pid], **fields)
         for fields in (dict(interval=500), dict(interval=1700), dict(interval=500, stack_depth=5)))
@@ -111,24 +107,25 @@ def test_each_subscriber_has_its_own_interval_and_depth(daemon, spawn):
 
 def test_each_subscriber_has_its_own_snapshot_interval(daemon, spawn):
     process = spawn(build("activity"), "wait")
-    process.read_line()
+    process.reach_wait()
     often, seldom = (daemon.subscribe(SNAPSHOTS, pids=[process.pid], snapshot_interval_ms=interval)
                      for interval in (20, 200))
     wait_until(lambda: len(seldom.of("task_snapshot")) >= 4)
     times = [event.time for event in seldom.finish().of("task_snapshot")]
-    assert times[3] - times[0] > 0.55e9
+    assert times[3] - seldom.start_time > 0.55e9
     assert len(often.finish().of("task_snapshot")) > 2 * len(times)
 
 
 def test_many_subscribers_get_the_same_schedule(daemon, spawn):
-    process = spawn(build("activity"), "wait", "threads", 3, "nap", 100, "join", "wait")
-    process.read_line()
+    process = spawn(build("activity"), "wait", "threads", 3, "nap", 150, "join", "wait")
+    process.reach_wait()
     streams = [daemon.subscribe(TEAMS | THREADS | SCHED, pids=[process.pid], latency_ms=1 + 7 * n,
                                 buffer_size=1 << 18, transport=("ring", "socket")[n % 2])
                for n in range(32)]
     process.send_line()
-    process.read_line()
+    process.reach_wait()
     process.finish()
+    streams[0].wait_for("team_removed", team=process.pid)
 
     def switches_out(stream):
         events = stream.finish().events

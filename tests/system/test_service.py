@@ -252,7 +252,7 @@ def test_without_descriptors_the_daemon_refuses_and_does_not_spin(sleeper, spawn
         wait_until(lambda: daemon.connect().request("status").ok)
 
 
-def test_threads_and_images_past_their_limits_count_as_lost(spawn):
+def test_threads_and_images_past_their_limits_count_as_lost(spawn, many_threads):
     threads = int(Path("/proc/loadavg").read_text().split()[3].split("/")[1]) + 1000
     with Daemon(config=f"max_threads = {threads}\nmax_images = 2") as daemon:
         process = spawn(build("activity"), "threads", 2000, "wait", held=True)

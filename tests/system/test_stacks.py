@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from harness.machine import ROOT, need_tool, output_of
+from harness.background import Recorder
+from harness.machine import (ROOT, cpu_ns, need_tool, output_of, read_into_cache, wait_until,
+                             wait_until_asleep)
 from harness.stacks import (SAMPLES_ONLY, TRUNCATED, assert_callers, assert_whole, holding, sample,
                             user_stacks)
 from harness.toolchains import NO_TABLES, build_go, build_rust, need_x86
@@ -91,10 +93,17 @@ def test_the_vdso_is_named_and_has_callers(profctl):
     assert in_vdso.total() > stacks.total() / 3
 
 
-def test_frames_are_those_that_eu_stack_sees(profctl, spawn):
-    process = spawn(build("activity"), "spin", 60000)
-    stacks = user_stacks(profctl.record(
-        options=[*SAMPLES_ONLY, "--pid", process.pid, "--duration", "200ms"]))
+def test_frames_are_those_that_eu_stack_sees(profctl, spawn, closing):
+    process = spawn(build("activity"), "wait", "spin", 100, "wait", "spin", 60000)
+    process.reach_wait()
+    recorder = closing(Recorder(profctl, *SAMPLES_ONLY, "--pid", process.pid))
+    process.send_line()
+    process.reach_wait()
+    process.send_line()
+    recorder.stop()
+    stacks = user_stacks(recorder.recording)
+    used_ns = cpu_ns(process.pid)
+    wait_until(lambda: cpu_ns(process.pid) > used_ns + 10**7, "it to spin again")
     listing = output_of(need_tool("eu-stack"), "-i", "-p", process.pid)
     # It may show a function under another of its names: __libc_start_main_impl.
     theirs = re.findall(r"^#\d+ +\w+ +(\w+)", listing, re.M)[::-1]
@@ -103,12 +112,13 @@ def test_frames_are_those_that_eu_stack_sees(profctl, spawn):
 
 
 def test_inlined_cplusplus_frames_are_shown_and_demangled(profctl):
-    stacks = sample(profctl, build("stacks/inlining.cc"), 100)
+    stacks = sample(profctl, build("stacks/inlining.cc"), 600)
     assert_callers(stacks, "innermost", rf"{MAIN};geometry::Shape<int>::grow\(int\) const;middle")
 
 
 def test_assembly_with_dwarf_expressions_never_has_a_wrong_caller(profctl):
-    stacks = sample(profctl, need_tool("openssl"), "speed", "-seconds", 1, "rsa2048")
+    read_into_cache(need_tool("openssl"))
+    stacks = sample(profctl, "openssl", "speed", "-seconds", 1, "rsa2048")
     assert_whole(stacks, 0.9, at_least=20)
     signing = holding(stacks, "BN_mod_exp_mont_consttime")
     assert signing.total() > 20
@@ -116,7 +126,7 @@ def test_assembly_with_dwarf_expressions_never_has_a_wrong_caller(profctl):
 
 
 def test_rust_is_whole_and_demangled(profctl):
-    stacks = sample(profctl, build_rust("stacks/sorting.rs"), 400)
+    stacks = sample(profctl, build_rust("stacks/sorting.rs"), 1000)
     assert_whole(stacks, 0.995)
     assert_callers(stacks, "sorting::tally::Words::count", f"({MAIN}|{THREAD});.*;sorting::work")
 
@@ -138,7 +148,7 @@ def test_go_is_whole_on_goroutines_and_the_system_stack(profctl, flags):
 
 
 def test_go_and_c_that_call_each_other_are_one_stack(profctl):
-    stacks = sample(profctl, build_go("stacks/go/callbacks.go"), 400)
+    stacks = sample(profctl, build_go("stacks/go/callbacks.go"), 800)
     into_c = r"main._Cfunc_\w+;runtime.cgocall;runtime.asmcgocall(;_cgo_\w+)?"
     into_go = "goMiddle;crosscall2;runtime.cgocallback;.*;main.goMiddle"
     whole = holding(stacks, r"^[^[]")
@@ -150,6 +160,7 @@ def test_go_and_c_that_call_each_other_are_one_stack(profctl):
 def test_a_sleeping_thread_on_a_signal_stack_is_whole(profctl, spawn):
     process = spawn(build("stacks/situations"), "signal_stack_sleep")
     process.read_line()
+    wait_until_asleep(process.pid)
     recording = profctl.record(options=["--pid", process.pid, "--duration", "200ms"])
     [row] = recording.query("SELECT DISTINCT stack FROM waits WHERE stack LIKE '%pause%'")
     assert re.match(f"{MAIN};signal_stack_sleep;.*;sleeping_handler;", row.stack)

@@ -24,7 +24,7 @@ def unstripped():
 def stripped_recording(module_profctl):
     program = module_profctl.directory / "stripped"
     output_of("strip", "-o", program, unstripped())
-    recording = module_profctl.record("sh", "-c", '"$0" 100; sleep 0.01', program)
+    recording = module_profctl.record("sh", "-c", '"$0" 600; sleep 0.01', program)
     program.unlink()
     assert not holding(user_stacks(recording), "grow")
     return recording

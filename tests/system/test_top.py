@@ -49,7 +49,9 @@ FIGURE = r" +(?:[<\d.,]+(?:%| [a-zA-Z]+)?|·)"
 
 
 def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_wait(top, spawn):
-    busy = spawn(build("activity"), "spin", 60000)
+    busy = spawn(build("activity"), "wait", "spin", 60000)
+    busy.reach_wait()
+    busy.send_line()
     sleeper = spawn(build("activity", name="sleeper"), "sleep", 60000)
     terminal = top("--pid", busy.pid, "--pid", sleeper.pid, "--every", "300ms")
     cpu, runnable = terminal.wait_for(
@@ -74,7 +76,7 @@ def test_a_busy_process_is_first_with_its_hot_function_and_a_sleeper_shows_its_w
 
 def test_every_process_that_lives_for_a_millisecond_is_counted(top, spawn):
     shell = spawn("sh", "-c", "read go; for i in $(seq 50); do /bin/true; done; read end")
-    terminal = top("--pid", shell.pid, "--every", "2s")
+    terminal = top("--pid", shell.pid, "--every", "4s")
     terminal.wait_for(f"{shell.pid}  sh")
     shell.send_line()
     counts = {}  # by the period's time, since the runs can fall into several
@@ -91,13 +93,14 @@ def test_every_process_that_lives_for_a_millisecond_is_counted(top, spawn):
 def test_a_paused_screen_keeps_its_figures_while_the_stream_goes_on(top, spawn):
     """More threads come and go than the model keeps."""
     process = spawn(build("activity"), "wait", *["threads", 100, "join"] * 220, "rename", "after",
-                    "mark", "wait")
+                    "wait")
+    process.reach_wait()
     terminal = top("--pid", process.pid, "--every", "100ms", "--by", "thread", "--flags", "sched")
     terminal.wait_for(f"{process.pid}  activity")
     terminal.type("Space")
     terminal.wait_for("PAUSED")
     process.send_line()
-    process.read_line()
+    process.reach_wait()
     terminal.type("p")
     terminal.wait_for(rf"PROCESS.*\n +{process.pid}  activity +· +· +· +100\.0%")
     terminal.type("t", "Space")

@@ -1,24 +1,27 @@
 """Samples, switches and waits, against what the workload and the kernel count themselves."""
 
 import os
+import re
 import signal
 import sys
 
 import pytest
 
 from harness import wire
-from harness.machine import CPUS, need_cpus, process_stat, wait_until
+from harness.machine import CPUS, need_cpus
 from harness.workloads import build
 
 
 def test_a_75_25_split_is_reported_within_3_points(module_profctl):
-    recording = module_profctl.record(build("split"), 1000)
+    recording = module_profctl.record(build("split"), 2000)
     larger_ns, smaller_ns = map(int, recording.stdout.split())
     count = "SELECT count(*) FROM samples WHERE stack GLOB '*;main;{}*'"
     larger, smaller = (recording.value(count.format(name)) for name in ("larger", "smaller"))
     assert larger / (larger + smaller) == pytest.approx(0.75, abs=0.03)
-    interval_ns = recording.value("SELECT interval_ns FROM recording")
-    assert (larger + smaller) * interval_ns == pytest.approx(larger_ns + smaller_ns, rel=0.1)
+    sampled_ns = (larger + smaller) * recording.value("SELECT interval_ns FROM recording")
+    # The program's own clock leaves out what the host took, and its running time does not.
+    run_ns = recording.value("SELECT run_ns FROM thread_stats")
+    assert 0.9 * (larger_ns + smaller_ns) < sampled_ns < 1.1 * run_ns
 
 
 @pytest.mark.parametrize("steps", [("nap", 500), ("ping_pong", 5000),
@@ -39,17 +42,23 @@ def test_a_threads_switches_equal_its_own_counts(module_profctl, steps):
 
 def test_short_sleeps_on_two_cpus_give_sane_durations(module_profctl):
     need_cpus(2)
-    script = " ".join(f"taskset -c {cpu} {build('activity')} nap 1000 &" for cpu in CPUS[:2])
+    script = " ".join(f"taskset -c {cpu} {build('activity')} mark nap 1000 mark &"
+                      for cpu in CPUS[:2])
     recording = module_profctl.record("sh", "-c", f"{script} wait")
     length = recording.value("SELECT end_time - start_time FROM recording")
     [waits] = recording.query("""
         SELECT count(*) AS count, min(end_time - start_time) AS shortest, min(tid) AS lowest_tid,
             max(end_time - start_time) AS longest FROM waits WHERE kind IN ('sleep', 'runnable')""")
-    assert waits.count >= 3800 and waits.lowest_tid > 0
+    # A nap can be over before its thread has left the CPU. Each of the others is two waits.
+    blocks = sorted(int(line.split()[1]) for line in recording.stdout.splitlines())
+    assert waits.count >= 1.9 * (sum(blocks[2:]) - sum(blocks[:2])) > 1000 and waits.lowest_tid > 0
     assert 0 <= waits.shortest <= waits.longest < length
     assert recording.value("SELECT count(*) FROM waits WHERE kind = 'sleep' AND "
                            "waker_tid IS NOT NULL") == 0
 
+
+# Before Linux 6.5, a sender leaves its packet to ksoftirqd if that happens to be awake.
+KSOFTIRQD_TAKES_PACKETS = [*map(int, re.findall(r"\d+", os.uname().release))] < [6, 5]
 
 BLOCKERS = """
 import fcntl, os, socket, threading, time
@@ -79,9 +88,9 @@ for kind in pipe, tcp, eventfd, locked_file:
     name, block, release = kind()
     thread = threading.Thread(target=block)
     thread.start()
-    # The first argument of the call that it is blocked in: a descriptor, unless it is a futex.
+    # The first argument of the call that it is blocked in: a descriptor, if it is the right call.
     call = f"/proc/self/task/{thread.native_id}/syscall"
-    while int([*open(call).read().split(), "ff"][1], 16) > 99:
+    while not 2 < int([*open(call).read().split(), "0"][1], 16) < 99:
         time.sleep(0.01)
     release()
     thread.join()
@@ -94,9 +103,12 @@ def test_waits_name_their_call_their_object_and_their_waker(module_profctl):
     calls = {"pipe": "read", "tcp": "recvfrom", "eventfd": "read", "locked_file": "flock"}
     for line in recording.stdout.splitlines():
         kind, tid, waker, name = line.split(maxsplit=3)
-        assert recording.query(f"SELECT object, waker_tid FROM waits WHERE tid = {tid} AND "
-                               f"syscall = '{calls.pop(kind)}' AND kind = 'other'") == [
-            {"object": name, "waker_tid": int(waker)}]
+        [wait] = recording.query(f"SELECT object, waker_tid FROM waits WHERE tid = {tid} AND "
+                                 f"syscall = '{calls.pop(kind)}' AND kind = 'other'")
+        assert wait.object == name
+        if kind == "tcp" and KSOFTIRQD_TAKES_PACKETS and (wait.waker_tid or -1) < 0:
+            continue
+        assert wait.waker_tid == int(waker)
     assert not calls
 
 
@@ -122,7 +134,6 @@ def test_exit_codes_and_signals_are_recorded(module_profctl, flags):
 
 def test_a_thread_that_was_stopped_before_the_start_is_found_waiting(shared_daemon, spawn):
     process = spawn("true", held=True)
-    wait_until(lambda: process_stat(process.pid)[3] == "T")
     stream = shared_daemon.subscribe(wire.THREADS | wire.SCHED | wire.DETAILS, pids=[process.pid])
     process.finish()
     detail = stream.finish().of("thread_detail", thread=process.pid)[0]

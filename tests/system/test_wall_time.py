@@ -3,11 +3,10 @@
 import csv
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from harness.machine import CPUS, need_cpus
+from harness.machine import CPUS, need_cpus, stolen_ns
 from harness.wire import Event
 from harness.workloads import build
 
@@ -18,12 +17,6 @@ def accounts_in(text):
     return [json.loads(line, object_hook=Event) for line in text.splitlines()]
 
 
-def stolen_ns(cpu):
-    [fields] = [line.split() for line in Path("/proc/stat").read_text().splitlines()
-                if line.startswith(f"cpu{cpu} ")]
-    return int(fields[8]) * 10 * MS
-
-
 def by_tid(report):
     return {row.tid: row for row in report.groups}
 
@@ -31,9 +24,9 @@ def by_tid(report):
 @pytest.fixture(scope="module")
 def contention(module_profctl):
     """Three threads compute and sleep on one CPU."""
-    before = stolen_ns(CPUS[0])
+    before = stolen_ns()
     recording = module_profctl.record(build("wall_time"), "contend", CPUS[0])
-    recording.stolen_ns = stolen_ns(CPUS[0]) - before
+    recording.stolen_ns = stolen_ns() - before + 10 * MS
     return recording
 
 
@@ -45,9 +38,8 @@ def test_times_and_switches_equal_the_kernels(module_profctl, contention):
         report = module_profctl.json("report", contention, "--view", "sched",
                                      "--until", f"{kernel.time - start}ns")
         ours = by_tid(report)[kernel.tid]
-        # The kernel leaves out the time that a hypervisor took from a running thread.
-        assert kernel.run_ns * 0.95 < ours.run_ns < kernel.run_ns * 1.05 + contention.stolen_ns
-        assert ours.runnable_ns == pytest.approx(kernel.runnable_ns, rel=0.05)
+        for time in "run_ns", "runnable_ns":
+            assert abs(ours[time] - kernel[time]) < 0.05 * kernel[time] + contention.stolen_ns
         assert (ours.blocks, ours.preemptions) == (kernel.blocks, kernel.preemptions)
 
 
@@ -62,9 +54,12 @@ def test_the_three_states_add_up_to_each_life(module_profctl, contention):
 
 
 def test_a_range_clips_the_waits_that_cross_its_ends(module_profctl, contention):
+    start = contention.value("SELECT start_time FROM recording")
+    since = contention.value("SELECT max(start_time) FROM threads") - start + MS
+    until = contention.value("SELECT min(end_time) FROM threads") - start - MS
     report = module_profctl.json("report", contention, "--view", "sched",
-                                 "--since", "100ms", "--until", "350ms")
-    assert [row.wall_ns for row in report.groups] == [250 * MS] * 4
+                                 "--since", f"{since}ns", "--until", f"{until}ns")
+    assert [row.wall_ns for row in report.groups] == [until - since] * 4
 
 
 def test_why_names_the_rivals_for_the_cpu(module_profctl, contention):
@@ -72,7 +67,8 @@ def test_why_names_the_rivals_for_the_cpu(module_profctl, contention):
     why = module_profctl.json("why", contention, subject)
     assert sum(share.total_ns for share in why.shares) == why.wall_ns
     [runnable] = [share for share in why.shares if share.state == "runnable"]
-    assert sum(row.total_ns for row in runnable.behind) == pytest.approx(why.runnable_ns, rel=0.02)
+    assert sum(row.total_ns for row in runnable.behind) == pytest.approx(
+        why.runnable_ns, rel=0.02, abs=contention.stolen_ns)
     assert sum(row.threads for row in runnable.behind if row.name == "wall_time") >= len(rivals)
 
 
@@ -84,16 +80,15 @@ def test_stat_divides_the_same_totals_into_intervals(module_profctl, contention)
                                   "runnable_max_ns", "blocked_ns", "io_bytes", "lost"]
     for tid, total in totals.items():
         own = [row for row in rows if int(row["tid"]) == tid]
-        assert len(own) > 8
+        assert len(own) >= total.wall_ns / (50 * MS) > 4
         for column in "run_ns", "runnable_ns", "blocked_ns":
             assert sum(int(row[column]) for row in own) == total[column]
         assert max(int(row["runnable_max_ns"]) for row in own) == total.delays.max_ns
 
 
-def test_live_stat_counts_states_that_have_not_ended(profctl, spawn):
-    sleeper = spawn(build("activity"), "wait")
+def test_live_stat_counts_states_that_have_not_ended(profctl, spawn, sleeper):
     spinner = spawn(build("activity"), "wait", "spin", 60000)
-    sleeper.read_line(), spinner.read_line()
+    spinner.reach_wait()
     spinner.send_line()
     rows = accounts_in(profctl.run("stat", "--pid", sleeper.pid, "--pid", spinner.pid,
                                    "--every", "200ms", "--duration", "700ms", "--json").stdout)
@@ -108,27 +103,27 @@ def test_wakers_are_right_across_cpus(profctl):
     need_cpus(2)
     recording = profctl.record(build("wall_time"), "ping_pong", *CPUS[:2], 3000)
     [game] = accounts_in(recording.stdout)
-    for sleeper, waker in (game.ping, game.pong), (game.pong, game.ping):
-        wakers = Counter(row.waker_tid for row in recording.query(
-            f"SELECT waker_tid FROM wakeups WHERE tid = {sleeper} "
-            f"AND time BETWEEN {game.start} AND {game.end}"))
-        assert wakers.total() > 1000
-        assert wakers[waker] >= 0.999 * wakers.total()
+    pairs = Counter((row.tid, row.waker_tid) for row in recording.query(
+        f"SELECT tid, waker_tid FROM wakeups WHERE time BETWEEN {game.start} AND {game.end}"))
+    # One that gets its answer before it has begun to wait needs no wake-up.
+    assert pairs.total() > 300
+    assert pairs[game.ping, game.pong] + pairs[game.pong, game.ping] >= pairs.total() - 6, pairs
 
 
 def test_blocked_time_by_call_site_is_what_the_program_measures(profctl):
+    before = stolen_ns()
     recording = profctl.record(build("wall_time"), "sites")
+    stolen = stolen_ns() - before
     [measured] = accounts_in(recording.stdout)
     waits = profctl.json("report", recording, "--view", "offcpu").waits
     for function, blocked_ns in measured.items():
         [row] = [row for row in waits if f";{function};" in (row.stack or "")]
-        assert row.total_ns == pytest.approx(blocked_ns, rel=0.1)
+        # The program takes for blocked all time that the kernel calls neither run nor runnable.
+        assert 0.9 * blocked_ns - stolen < row.total_ns < 1.1 * blocked_ns + stolen
         assert row.kind == "sleep"
 
 
-def test_a_thread_that_was_asleep_before_has_its_stack(profctl, spawn):
-    sleeper = spawn(build("activity"), "wait")
-    sleeper.read_line()
+def test_a_thread_that_was_asleep_before_has_its_stack(profctl, sleeper):
     recording = profctl.record(options=["--pid", sleeper.pid, "--duration", "400ms"])
     report = profctl.json("report", recording, "--view", "offcpu")
     wait = report.waits[0]
@@ -150,11 +145,11 @@ def test_io_equals_the_devices_counters(profctl, loop_device):
     assert device.busy_ns == device.total_ns
     assert [(row.name, row.writes) for row in report.groups] == [("wall_time", 200)]
 
-    [wait, *_] = profctl.json("report", recording, "--view", "io", "--by", "stack").waits
-    assert ";write_directly;" in wait.stack
+    waits = profctl.json("report", recording, "--view", "io", "--by", "stack").waits
+    assert any(";write_directly;" in (wait.stack or "") for wait in waits)
 
 
-def test_live_stat_loses_no_time_when_it_forgets_ended_threads(profctl):
+def test_live_stat_loses_no_time_when_it_forgets_ended_threads(profctl, many_threads):
     churn = [word for _ in range(45) for word in ("threads", 500, "join")]
     rows = accounts_in(profctl.run("stat", "--every", "100ms", "--by", "thread", "--json", "--",
                                    build("activity"), *churn).stdout)
@@ -165,8 +160,8 @@ def test_live_stat_loses_no_time_when_it_forgets_ended_threads(profctl):
 
 
 def test_time_around_a_loss_is_marked(daemon, profctl, spawn):
-    player = spawn(build("activity"), "wait", "ping_pong", 100000, "wait", "nap", 10, cpu=CPUS[0])
-    player.read_line()
+    player = spawn(build("activity"), "wait", "ping_pong", 150000, "wait", "nap", 10, cpu=CPUS[0])
+    player.reach_wait()
     profctl.run("start", "--pid", player.pid, "--flags", "sched")
     with daemon.frozen():
         player.send_line()

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from harness.machine import need_tool, wait_until
+from harness.machine import cpu_ns, need_tool, stolen_ns, wait_until
 from harness.web import Dashboard, run_to_next_wait
 from harness.workloads import build
 
@@ -19,7 +19,7 @@ ODD_NAME = 'a"b\\c\n<i>'
 
 @pytest.fixture(scope="module")
 def recording(module_profctl):
-    return module_profctl.record(build("cached"), 700, witness=False)
+    return module_profctl.record(build("cached"), 1500, witness=False)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_bad_requests_are_told_what_is_wrong(web):
     assert not web.api("timeline", lanes="t99999,c99999,d99999").lanes
 
 
-@pytest.mark.parametrize("query", [{}, {"since": "0.2s", "until": "0.45s", "thread": "work*"}])
+@pytest.mark.parametrize("query", [{}, {"since": "0.2s", "until": "1.2s", "thread": "work*"}])
 def test_tables_agree_with_the_reports(web, module_profctl, recording, query):
     options = [word for name, value in query.items() for word in (f"--{name}", value)]
 
@@ -118,7 +118,7 @@ def test_the_flame_graph_has_the_stacks_of_the_folded_export(web, recording):
         leaves[[name for name in path if not name.endswith("_[k]")][-1]] += time_ns
     assert self_times(inverted)[("compute",)] == leaves["compute"]
     assert inverted.matching_ns == sum(time_ns for path, time_ns in folded.items()
-                                       if any("compute" in name for name in path))
+                                       if "compute" in path)
 
 
 def test_a_baseline_is_a_range_or_another_file(web, module_profctl, recording, closing):
@@ -192,13 +192,14 @@ def test_live_it_streams_each_second_and_forgets_what_has_expired(profctl, spawn
     web = Dashboard(profctl, "--pid", process.pid, "--keep", "1s", env={"TMPDIR": str(scratch)})
     origin = web.api("info").origin_time
     events = web.events()
+    stolen_before = stolen_ns()
     process.send_line()
     run_ns = 0
     for name, data in events:
         run_ns += sum(row.run_ns for row in data.groups) if name == "period" else 0
         if name == "progress" and data.start_time > origin + 3.5e9 and run_ns >= 290e6:
             break
-    assert run_ns == pytest.approx(300e6, rel=0.25)
+    assert run_ns < 1.25 * cpu_ns(process.pid) + stolen_ns() - stolen_before
 
     process.send_line()
     wait_until(lambda: any(path[0] == "later" and "spin" in path
@@ -238,7 +239,7 @@ def test_a_running_recording_is_followed_to_its_end(profctl, spawn, closing):
 
 
 def test_losses_reach_the_stream_and_the_metrics(profctl, spawn, closing):
-    process = spawn(build("activity"), "wait", "ping_pong", 60000, "wait")
+    process = spawn(build("activity"), "pin", "wait", "ping_pong", 100000, "wait")
     web = closing(Dashboard(profctl, "--pid", process.pid, "--buffer-size", "64K"))
     events = web.events()
     with web.frozen():

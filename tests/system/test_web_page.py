@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import tempfile
 
 import pytest
 
@@ -31,8 +32,9 @@ def page(module_browser):
 
 @pytest.fixture(scope="module")
 def recording(module_profctl):
-    return module_profctl.record(build("shop"), 600, module_profctl.directory / "secret-journal",
-                                 witness=False)
+    # On a slow disk, the journal's last sync could take up most of the timeline.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        return module_profctl.record(build("shop"), 600, f"{folder}/secret-journal", witness=False)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +137,8 @@ def test_the_keyboard_reaches_threads_tabs_and_flame_graph(page, web):
 
     page.press("/", "merge_seg", "<ENTER>")
     flame = web.api("flame", search="merge_seg")
-    assert f"{flame.matching_ns / flame.boxes[0][2]:.1%} match" in page.text("#flame-summary")
+    shown = float(re.search(r"([\d.]+)% match", page.text("#flame-summary"))[1])
+    assert shown == pytest.approx(100 * flame.matching_ns / flame.boxes[0][2], abs=0.051)
     page.press("i")
     page.run("document.getElementById('flame').focus()")
     page.press("<DOWN>", "<ENTER>")
@@ -220,7 +223,7 @@ def test_live_it_follows_and_says_when_the_daemon_or_the_server_has_gone(page, s
     with Daemon() as daemon:
         web = Dashboard(closing(Profctl(tmp_path, daemon)), "--pid", process.pid)
         page.open(web.url, tab="functions")
-        assert "Live" in page.text("#status")
+        page.wait_for("#status", "Live")
         process.send_line()
         page.wait_for("#labels", "<b>late</b>")
         page.wait_for("tbody", "spin")
@@ -233,7 +236,7 @@ def test_live_it_follows_and_says_when_the_daemon_or_the_server_has_gone(page, s
 
 
 def test_losses_are_shown(page, module_profctl, spawn, closing):
-    process = spawn(build("activity"), "wait", "ping_pong", 60000, "wait")
+    process = spawn(build("activity"), "pin", "wait", "ping_pong", 100000, "wait")
     web = closing(Dashboard(module_profctl, "--pid", process.pid, "--buffer-size", "64K"))
     page.open(web.url)
     with web.frozen():

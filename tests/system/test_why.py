@@ -30,7 +30,7 @@ def suggestions(text):
 
 @pytest.fixture(scope="module")
 def cache(module_profctl):
-    return module_profctl.record(build("cached"), 1200)
+    return module_profctl.record(build("cached"), 2500)
 
 
 def test_a_contended_mutex_leads_back_to_the_holder_that_sleeps(module_profctl, cache):
@@ -43,7 +43,8 @@ def test_a_contended_mutex_leads_back_to_the_holder_that_sleeps(module_profctl, 
     assert holder.total_ns > 0.5 * lock.total_ns
     assert holder.indirect_waits > holder.direct_waits > 0
     assert ";reload_entries;fetch_with_backoff;" in holder.doing[0].stack
-    causes = [cause.name for share in why.shares for cause in share.get("causes", [])]
+    causes = [cause.name for share in why.shares for cause in share.get("causes", [])
+              if share.get("syscall") in ("futex", "clock_nanosleep")]
     assert "bystander" not in causes
 
 
@@ -66,10 +67,16 @@ def test_the_overview_puts_the_lock_before_idle_waits(module_profctl, cache):
 
 def test_a_wait_is_followed_through_another_process(profctl):
     recording = profctl.record(build("wall_time"), "chain")
-    wait = profctl.json("why", recording).shares[0]
-    assert (wait.syscall, wait.object[:5]) == ("read", "pipe:")
-    cause = wait.causes[0]
-    assert (cause.name, cause.direct_waits, cause.indirect_waits) == ("backend", 0, 15)
+    [wait] = [share for share in profctl.json("why", recording).shares
+              if share.get("syscall") == "read" and share.object.startswith("pipe:")]
+    # Of the 15 requests, those in which the client or the server was too late to wait drop out.
+    chains = recording.value("""
+        WITH named AS (SELECT name, tid FROM threads)
+        SELECT count(*) FROM waits w JOIN wakeups u ON u.time BETWEEN w.start_time AND w.end_time
+        WHERE ('wall_time', w.tid) IN named AND w.syscall = 'read' AND w.kind = 'other'
+        AND ('server', u.tid) IN named AND ('backend', u.waker_tid) IN named""")
+    [cause] = [cause for cause in wait.causes if cause.name == "backend"]
+    assert cause.direct_waits == 0 and cause.indirect_waits == chains > 7
     assert ";query_storage;" in cause.doing[0].stack
     assert "by way of server" in profctl.run("why", recording).stdout
 
@@ -84,9 +91,15 @@ def test_the_summary_of_a_build_shows_its_serial_stretches(profctl, tmp_path):
                float(length) / (1000 if unit == "ms" else 1)
                for length, unit, state, command in stretches}
     assert seconds["running", "./compile spin 900"] > 0.85, text
-    assert seconds["sleeping", "sleep 0.6"] == pytest.approx(0.6, abs=0.1), text
-    assert not any("activity" in command and length > 0.14
-                   for (_, command), length in seconds.items())
+    lives = "SELECT start_time / 1e9 AS start, end_time / 1e9 AS end FROM teams WHERE name = '{}'"
+    [sleep] = recording.query(lives.format("sleep"))
+    assert 0.5 < seconds["sleeping", "sleep 0.6"] < sleep.end - sleep.start + 0.03, text
+    # The two that run together are serial only for as long as one outlives the other, or waits.
+    first, second = recording.query(lives.format("activity"))
+    alone = abs(first.start - second.start) + abs(first.end - second.end) + recording.value(
+        "SELECT sum(blocked_ns) / 1e9 FROM thread_stats", "--thread", "activity")
+    assert all(length < alone + 0.03 for (_, command), length in seconds.items()
+               if "activity" in command), text
     for command in suggestions(text):
         profctl.run(*command)
 
@@ -99,12 +112,16 @@ def test_a_wait_for_a_disk_names_who_else_used_that_disk(profctl, tmp_path, loop
     other_device = closing(LoopDevice(tmp_path / "other", 64 << 20))
     for name in "subject", "neighbour", "stranger":
         (tmp_path / name).symlink_to(build("wall_time"))
+    # Each goes on until all have had five runs.
     recording = profctl.record("sh", "-c", f"""
-        again() {{ while [ ! -e done ]; do "$@"; done; }}
-        again ./neighbour write {loop_device.path} 300 &
-        again ./stranger write {other_device.path} 300 &
-        ./subject write {loop_device.path} 1500; touch done; wait""", witness=False)
-    [wait] = [share for share in profctl.json("why", recording, "subject").shares
-              if share.get("syscall") == "pwrite64" and share.get("device")]
+        again() {{
+            until [ -e subject.5 -a -e neighbour.5 -a -e stranger.5 ]; do
+                ./$1 write $2 300; : >$1.$((runs += 1))
+            done
+        }}
+        again neighbour {loop_device.path} & again stranger {other_device.path} &
+        again subject {loop_device.path}; wait""", witness=False)
+    wait = next(share for share in profctl.json("why", recording, "subject").shares
+                if share.get("syscall") == "pwrite64" and share.get("device"))
     assert wait.device == loop_device.name
     assert {row.name for row in wait.device_traffic} == {"subject", "neighbour"}

@@ -4,7 +4,7 @@ from harness.workloads import build
 
 
 def test_a_wait_that_ends_after_the_range_has_its_stack_and_its_cause(profctl):
-    recording = profctl.record(build("activity"), "fork", "nap", 300)
+    recording = profctl.record(build("activity"), "fork", "nap", 3000)
     [wait] = recording.query("""SELECT w.start_time - r.start_time AS start, waker_tid,
         w.end_time - w.start_time AS ns FROM waits w, recording r WHERE syscall = 'wait4'
         ORDER BY ns DESC LIMIT 1""")

@@ -2,7 +2,9 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,13 +14,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
-
-#define NOINLINE __attribute__((noinline))
+#include "tests/workloads/spin.h"
 
 static pthread_t threads[20000];
 static size_t thread_count;
@@ -27,10 +29,8 @@ static void *library;
 
 NOINLINE void spin(const char *milliseconds)
 {
-	int64_t end = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + atol(milliseconds) * NS_PER_MS;
-	while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < end)
-		for (int i = 0; i < 100000; i++)
-			__asm__ volatile("");
+	long length = atol(milliseconds);
+	SPIN_FOR_MS(length);
 }
 
 NOINLINE void descend(long depth)
@@ -70,6 +70,15 @@ static void wait_for_line_as(pid_t pid)
 static void wait_for_line(const char *unused)
 {
 	wait_for_line_as(getpid());
+}
+
+// On one CPU, each round of a ping_pong takes two switches. On two, it can take none.
+static void pin(const char *unused)
+{
+	cpu_set_t set = { 0 };
+	CPU_SET(sched_getcpu(), &set);
+	if (sched_setaffinity(0, sizeof(set), &set) < 0)
+		err(1, "pin");
 }
 
 // Passes a byte to a child process and back. A child that `stays` is named by a wait before the
@@ -145,11 +154,25 @@ static void join_threads(const char *unused)
 }
 
 // The child takes the remaining steps.
-static void fork_and_wait(const char *unused)
+static void end_with(long child)
 {
 	int status;
-	if (fork() != 0)
+	if (child != 0)
 		exit(wait(&status) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+}
+
+static void fork_and_wait(const char *unused)
+{
+	end_with(fork());
+}
+
+static void fork_with_pid(const char *number)
+{
+	pid_t pid = atoi(number);
+	struct clone_args options = { .exit_signal = SIGCHLD,
+				      .set_tid = (uintptr_t)&pid,
+				      .set_tid_size = 1 };
+	end_with(syscall(SYS_clone3, &options, sizeof(options)));
 }
 
 // Prints the time, and the thread's voluntary and involuntary switches up to that very moment.
@@ -223,11 +246,13 @@ static const struct step {
 	{ "spin_thread", start_spinning_thread, 1 },
 	{ "sleep", sleep_ms, 1 },
 	{ "nap", nap, 1 },
+	{ "pin", pin, 0 },
 	{ "ping_pong", ping_pong, 1 },
 	{ "echo", echo, 1 },
 	{ "threads", start_threads, 1 },
 	{ "join", join_threads, 0 },
 	{ "fork", fork_and_wait, 0 },
+	{ "fork_as", fork_with_pid, 1 },
 	{ "forks", fork_many, 1 },
 	{ "map_code", map_code, 1 },
 	{ "wait", wait_for_line, 0 },

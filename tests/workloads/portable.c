@@ -1,28 +1,22 @@
 // portable: a workload for any system. It prints the CPU time of its spinning, in nanoseconds.
 #include <pthread.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "tests/workloads/spin.h"
 
 #define NAPS 10
 
-static long long cpu_ns(void)
+NOINLINE long long spin(void)
 {
-	struct timespec now;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
-__attribute__((noinline)) long long spin(void)
-{
-	long long start = cpu_ns();
-	while (cpu_ns() - start < 300000000)
+	struct cpu_meter meter = { 0 };
+	while (!has_used(&meter, 300000000))
 		for (volatile int i = 0; i < 100000; i++)
 			continue;
-	return cpu_ns() - start;
+	return meter.used_ns;
 }
 
-__attribute__((noinline)) void *nap(void *unused)
+NOINLINE void *nap(void *unused)
 {
 	for (int i = 0; i < NAPS; i++)
 		usleep(20000);

@@ -4,22 +4,23 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "tests/workloads/spin.h"
 
 static inline __attribute__((always_inline)) int64_t burn(int64_t duration_ns)
 {
-	int64_t start = clock_read_ns(CLOCK_THREAD_CPUTIME_ID), now = start;
-	for (; now < start + duration_ns; now = clock_read_ns(CLOCK_THREAD_CPUTIME_ID))
+	struct cpu_meter meter = { 0 };
+	while (!has_used(&meter, duration_ns))
 		for (int i = 0; i < 50000; i++)
 			__asm__ volatile("");
-	return now - start;
+	return meter.used_ns;
 }
 
-__attribute__((noinline)) int64_t larger(int64_t unit_ns)
+NOINLINE int64_t larger(int64_t unit_ns)
 {
 	return burn(3 * unit_ns);
 }
 
-__attribute__((noinline)) int64_t smaller(int64_t unit_ns)
+NOINLINE int64_t smaller(int64_t unit_ns)
 {
 	return burn(unit_ns);
 }

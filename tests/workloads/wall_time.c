@@ -13,14 +13,13 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "tests/workloads/spin.h"
 
-#define NOINLINE __attribute__((noinline))
 #define CONTENDERS 3
 
 static inline __attribute__((always_inline)) void spin(int64_t ns)
 {
-	int64_t end = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) + ns;
-	while (clock_read_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+	for (struct cpu_meter meter = { 0 }; !has_used(&meter, ns);)
 		for (int i = 0; i < 100000; i++)
 			__asm__ volatile("");
 }

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "tests/workloads/stacks/spin.h"
+#include "tests/workloads/spin.h"
 
 int main(void)
 {

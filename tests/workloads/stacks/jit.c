@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/workloads/stacks/spin.h"
+#include "tests/workloads/spin.h"
 
 #define PAGE 4096
 
@@ -75,20 +75,27 @@ NOINLINE void enter_jit(void (*code)(void (*)(void)))
 		code(called_from_jit);
 }
 
-// Prints its pid, and the time at which each name came into force.
+// Prints its pid and the time, and reads a line. Returns false at the end of the input.
+static bool pause_for_line(void)
+{
+	dprintf(STDOUT_FILENO, "%d %lld\n", getpid(), (long long)now_ns());
+	return getchar() != EOF;
+}
+
+// Pauses after each round. "first" has one round, "second" as many as its input asks for.
 int main(int argc, char **argv)
 {
 	void (*announce)(void *, const char *) =
 		strcmp(argv[1], "map") ? announce_in_dump : announce_in_map;
 	void *code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	printf("%d\n", getpid());
 	for (int i = 0; i < 2; i++) {
 		mprotect(code, PAGE, PROT_READ | PROT_WRITE);
 		memcpy(code, machine_code, sizeof(machine_code));
 		mprotect(code, PAGE, PROT_READ | PROT_EXEC);
-		printf("%lld\n", (long long)now_ns());
 		announce(code, i ? "second" : "first");
-		enter_jit(code);
+		do
+			enter_jit(code);
+		while (pause_for_line() && i);
 	}
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "tests/workloads/stacks/spin.h"
+#include "tests/workloads/spin.h"
 
 static void replace_in_data(void *old, void *new)
 {

@@ -1,5 +1,5 @@
 // A library. Each build names its busy function with -DWORK=NAME.
-#include "tests/workloads/stacks/spin.h"
+#include "tests/workloads/spin.h"
 
 #ifndef WORK
 #define WORK work

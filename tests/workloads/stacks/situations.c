@@ -12,7 +12,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "tests/workloads/stacks/spin.h"
+#include "tests/workloads/spin.h"
 
 #define SPARE_STACK_SIZE (256 << 10)
 

@@ -8,7 +8,7 @@ trap 'rm -rf "$directory"' EXIT
 cd "$directory"
 
 await() {
-	until [ -S "$1" ]; do sleep 0.02; done
+	until "$@" 2>/dev/null; do sleep 0.02; done
 }
 
 as_nobody() {
@@ -32,7 +32,7 @@ g++)
 	;;
 redis-server)
 	redis-server --port 0 --unixsocket socket --save '' &
-	await socket
+	await redis-cli -s socket ping
 	redis-benchmark -s socket -q -n 30000 -P 8 -t set,get,lpush,zadd,lrange_100
 	redis-cli -s socket eval 'local n = 0 for i = 1, 5e6 do n = n + i % 7 end return n' 0
 	redis-cli -s socket shutdown
@@ -52,7 +52,7 @@ print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')}
 		                listen unix:$directory/socket; root $directory; } }
 	END
 	PATH=$PATH:/usr/sbin nginx -p "$directory" -c nginx.conf -e stderr &
-	await socket
+	await curl -s --noproxy '*' --unix-socket socket http://localhost/page.html
 	if [ "$port" ]; then
 		wrk --threads 1 --connections 16 --duration 3 "http://127.0.0.1:$port/page.html"
 	else
