@@ -9,7 +9,7 @@ from harness.workloads import SOURCES
 
 @pytest.mark.parametrize("name", ["sqlite3", "python3", "g++", "redis-server", "nginx"])
 def test_stacks_are_whole_and_none_is_dropped(profctl, name):
-    read_into_cache(need_tool(name))
+    read_into_cache(need_tool(f"/usr/bin/{name}" if name == "python3" else name))
     if name == "g++":
         read_into_cache(output_of(name, "-print-prog-name=cc1plus").strip())
     stolen_before = stolen_ns()
