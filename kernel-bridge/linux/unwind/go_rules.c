@@ -33,7 +33,11 @@ static const struct special_function special_functions[] = {
 		   // pointer
 	{ "runtime.walltime", FRAME_GO_CLOCK },
 	{ "runtime.nanotime1", FRAME_GO_CLOCK },
-	{ "crosscall2", FRAME_UNKNOWN }, // has a frame of C's kind, which its instructions describe
+	// These move the stack pointer by hand, so only their instructions describe their frames.
+	{ "crosscall2", FRAME_UNKNOWN },
+	{ "runtime.callCgoMmap", FRAME_UNKNOWN },
+	{ "runtime.callCgoMunmap", FRAME_UNKNOWN },
+	{ "runtime.callCgoSigaction", FRAME_UNKNOWN },
 #endif
 	// A signal handler makes it seem that the interrupted code called these.
 	{ "runtime.asyncPreempt", FRAME_ORDINARY, FRAME_INTERRUPTS },

@@ -117,10 +117,20 @@ static bool has_skipped_java_frames(struct walk *walk, const struct frame_rule *
 	return false;
 }
 
+// Until a new thread has noticed that it is the child, the rules speak of its parent's stack.
+static bool is_newborn(const struct stack_copy *stack)
+{
+	uint64_t at = stack->registers[ARCH_PC] - stack->code_address;
+	return !stack->registers[ARCH_RESULT] && stack->flags & STACK_HAS_CODE &&
+	       arch_is_in_clone((struct code){ stack->code, STACK_CODE_SIZE }, at);
+}
+
 static enum profilerd_stack_end walk_frames(struct walk *walk)
 {
 	if (!find_code(walk))
 		return PROFILERD_STACK_NO_FILE;
+	if (is_newborn(walk->request->stack))
+		return PROFILERD_STACK_WHOLE;
 	while (walk->work < WORK_MAX) {
 		const struct frame_rule *rule = find_rule(walk);
 		if (!rule)

@@ -3,7 +3,8 @@
 #include "kernel-bridge/linux/unwind/walk.h"
 
 #define ALIGNED_FRAME_MAX_BYTES 80
-#define CLOCK_RESULT_BYTES 16
+#define CLOCK_RESULT_MAX_BYTES 32
+#define SWITCHING_FUNCTION_MAX_BYTES 256
 
 static bool is_on_goroutine(const struct walk *walk, uint64_t address)
 {
@@ -56,7 +57,7 @@ static bool leave_clock_call(struct walk *walk, const struct frame_rule *rule)
 {
 	uint64_t *sp = &walk->frame.registers[ARCH_SP], fp;
 	if (!is_on_goroutine(walk, *sp) && frame_register(&walk->frame, ARCH_FP, &fp) &&
-	    (is_on_goroutine(walk, fp) || fp + 8 - *sp == CLOCK_RESULT_BYTES))
+	    (is_on_goroutine(walk, fp) || fp + 8 - *sp <= CLOCK_RESULT_MAX_BYTES))
 		*sp = fp + 8;
 	return walk_leave_by_rule(walk, rule);
 }
@@ -75,6 +76,15 @@ static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
 	return walk_leave_by_rule(walk, rule);
 }
 
+// Some of these functions make a call without a frame, and give up their return address for it.
+static bool has_lost_link(const struct walk *walk, const struct frame_rule *rule)
+{
+	const uint64_t *registers = walk->frame.registers;
+	return !ARCH_CALL_PUSHES && !rule->cfa.offset &&
+	       (walk->after_call ||
+		registers[ARCH_PC] - registers[ARCH_LINK] < SWITCHING_FUNCTION_MAX_BYTES);
+}
+
 bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
@@ -88,6 +98,8 @@ bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
 			return resume_goroutine(walk, sp, false);
 		if (rule->kind == FRAME_GO_CALLBACK)
 			return leave_callback(walk, rule);
+		if (has_lost_link(walk, rule) && sp == walk->go.sp)
+			return resume_goroutine(walk, sp, true);
 	} else if (rule->kind == FRAME_GO_SYSTEM_CALL) {
 		return leave_system_call(walk, rule);
 	} else if (rule->kind == FRAME_GO_GROW && walk->go.high) {
@@ -100,5 +112,6 @@ bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
 	} else if (rule->kind == FRAME_GO_SCHEDULE) {
 		walk->go.low = walk->go.high = 0;
 	}
-	return walk_leave_by_rule(walk, rule);
+	return has_lost_link(walk, rule) ? frame_fail(frame, PROFILERD_STACK_NO_RULES)
+					 : walk_leave_by_rule(walk, rule);
 }
