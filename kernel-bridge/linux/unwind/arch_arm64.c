@@ -128,8 +128,11 @@ bool arch_is_in_clone(struct code code, size_t at)
 
 bool arch_is_in_sigreturn(struct code code, size_t at)
 {
-	size_t start = word_at(code, at) == SVC ? at - 4 : at;
-	return word_at(code, start) == MOV_X8(139) && word_at(code, start + 4) == SVC;
+	// During the call itself, the thread is past both instructions.
+	for (size_t back = 0; back <= 8; back += 4)
+		if (word_at(code, at - back) == MOV_X8(139) && word_at(code, at - back + 4) == SVC)
+			return true;
+	return false;
 }
 
 size_t arch_count_frame_records(struct code code)

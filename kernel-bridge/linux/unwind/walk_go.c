@@ -109,6 +109,9 @@ bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)
 	} else if (rule->kind == FRAME_GO_GROW || rule->kind == FRAME_GO_PARK) {
 		return frame_fail(frame,
 				  PROFILERD_STACK_WHOLE); // the scheduler works for no caller
+	} else if (rule->kind == FRAME_GO_RESUME && has_lost_link(walk, rule) &&
+		   is_on_goroutine(walk, walk->go.sp)) {
+		return resume_goroutine(walk, walk->go.sp, false);
 	} else if (rule->kind == FRAME_GO_SCHEDULE) {
 		walk->go.low = walk->go.high = 0;
 	}
