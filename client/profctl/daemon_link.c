@@ -124,6 +124,11 @@ int daemon_find_recording(const char *socket_path, const char *name,
 {
 	const struct profilerd_status *status;
 	int result = daemon_connect(socket_path, false, connection_ret, err);
+	if (result == -ECONNREFUSED)
+		return error_set(err, result,
+				 "no profilerd listens on %s to say which recordings are running\n"
+				 "  without a daemon, a running recording goes by its file's name",
+				 profilerd_socket_path(socket_path));
 	if (result < 0)
 		return result;
 	if ((result = profilerd_status(*connection_ret, &status)) < 0)

@@ -30,6 +30,12 @@ static int find_path(const struct invocation *invocation, const char *name, char
 			path = running->label;
 		else if (result == -EINVAL)
 			return result;
+		else if (!exists && result == -ECONNREFUSED)
+			return error_set(
+				err, -ENOENT,
+				"there is no file %s\n"
+				"  without a daemon, a running recording goes by its file's name",
+				name);
 		else if (!exists)
 			return error_set(
 				err, -ENOENT,

@@ -33,6 +33,8 @@ def test_a_name_that_only_the_daemon_knew_gets_advice_that_works(profctl, start,
     recorder = start("--pid", sleeper.pid, *SCHED, path=profctl.directory / "elsewhere.db")
     kill_for_good(profctl.daemon)
     assert "profctl stop FILE" in profctl.run("stop", "flight", status=1).stderr
+    for command in (["report", "flight"], ["dump", "-o", "part.db"]):
+        assert "goes by its file's name" in profctl.run(*command, status=1).stderr
     assert not recorder.has_ended()
     assert_stops(recorder, recorder.path)
 
