@@ -28,7 +28,8 @@ const struct command why_command = {
 	.description =
 		"Divides a thread's wall time into running, runnable and blocked, and follows its\n"
 		"wake-ups to what the other side was doing meanwhile. THREAD is a tid, or a name or\n"
-		"glob that can stand for several threads. Without it, the main thread is meant.\n",
+		"glob that can stand for several threads. With a pid, or without THREAD, the main thread\n"
+		"is meant.\n",
 	.examples = "profctl why profile.db\n"
 		    "profctl why profile.db 'worker-*'\n"
 		    "profctl why profile.db 1520 --since 12s --until 18s --min 3ms\n",

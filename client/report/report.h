@@ -50,8 +50,8 @@ struct report_options {
 int report_write(struct recording *recording, const struct selection *selection,
 		 const struct report_options *options, struct page *page, struct error *err);
 
-// `thread` is a tid, a name or a glob; NULL means the threads that the selection names, else the
-// main one. Fails with -ESRCH if there is none.
+// `thread` is a tid, a pid, a name or a glob; NULL means the threads that the selection names, else
+// the main one. Fails with -ESRCH if there is none.
 int why_write(struct recording *recording, const struct selection *selection, const char *thread,
 	      const struct report_options *options, struct page *page, struct error *err);
 

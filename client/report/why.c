@@ -3,6 +3,7 @@
 #include "client/analysis/rivals.h"
 #include "client/report/explanation.h"
 #include "client/store/scan.h"
+#include "client/text/parse.h"
 #include "client/text/terminal.h"
 
 #define USUAL_ROWS 5
@@ -303,29 +304,47 @@ static void write_advice(struct why *why, const struct wait_figures *wait, const
 	}
 }
 
+// Returns the process that the user means, if that is no thread; else 0. Screens show pids too, and
+// on macOS no thread has its process's id.
+static int32_t process_meant(const struct model *model, const struct selection *selection,
+			     const char *thread)
+{
+	if (!thread && selection->thread_count)
+		return 0;
+	if (!thread)
+		return selection->pid_count ? selection->pids[0] : model->info.main_pid;
+	int64_t id;
+	if (!parse_count(thread, &id) || id > INT32_MAX)
+		return 0;
+	ARRAY_FOREACH(&model->threads, row) {
+		if (row->tid == id)
+			return 0;
+	}
+	return (int32_t)id;
+}
+
 int why_write(struct recording *recording, const struct selection *selection, const char *thread,
 	      const struct report_options *options, struct page *page, struct error *err)
 {
 	const struct model *model = recording_model(recording);
-	int32_t main_pid = selection->pid_count ? selection->pids[0] : model->info.main_pid;
-	struct phrase main_thread =
-		phrase_printf("%d", model_main_tid(model, main_pid, selection->until));
+	int32_t pid = process_meant(model, selection, thread);
+	struct phrase main_tid = phrase_printf("%d", model_main_tid(model, pid, selection->until));
+	thread = pid ? main_tid.text : thread;
 	struct selection subject = *selection;
-	if (thread || !selection->thread_count) {
+	if (thread) {
 		subject.threads = &thread;
 		subject.thread_count = 1;
 	}
-	bool has_subject = thread || selection->thread_count || main_pid;
-	thread = thread ?: selection->thread_count ? selection->threads[0] : main_thread.text;
 
 	AUTO(view_deinit) struct view view = view_of(recording, &subject, options, page);
 	int result = view_require(&view, HAS_SCHEDULING, "why", err);
 	if (result < 0)
 		return result;
-	if (!has_subject)
+	if (!subject.thread_count)
 		return refuse_thread(recording, selection,
 				     "this recording has no main thread: name one", err);
 
+	const char *pattern = subject.threads[0];
 	AUTO(why_deinit) struct why why = { &view };
 	thread_times_observe(&why.times, &view.pass);
 	waits_observe(&why.waits, &view.pass);
@@ -338,14 +357,14 @@ int why_write(struct recording *recording, const struct selection *selection, co
 	AUTO(time_table_deinit) time_table threads = thread_times_by(&why.times, BY_THREAD);
 	if (!threads.count)
 		return refuse_thread(recording, selection,
-				     PHRASE("no thread '%s' is alive in the selection", thread),
+				     PHRASE("no thread '%s' is alive in the selection", pattern),
 				     err);
 
 	why.total = thread_times_total(&why.times);
 	why.sites = waits_by_site(&why.waits, BY_STACK);
 	divide_time(&why);
-	write_subject(&why, &threads, thread);
+	write_subject(&why, &threads, pattern);
 	write_shares(&why);
-	write_advice(&why, page->out ? explain_waits(&why) : NULL, thread);
+	write_advice(&why, page->out ? explain_waits(&why) : NULL, pattern);
 	return 0;
 }

@@ -57,6 +57,13 @@ def test_on_macos_an_exec_makes_a_new_main_thread(lone_profctl, trace):
     assert (main_tid("--until", "2ms"), main_tid()) == (MAIN, 510)
 
 
+def test_why_takes_a_pid_unless_a_thread_has_that_id(lone_profctl, trace):
+    take_turns(trace, (MAIN, 3000))
+    recording = imported(lone_profctl, trace)
+    assert [lone_profctl.json("why", recording, number).threads[0].pid for number in (60, 50)] == [
+        60, 60]
+
+
 def test_an_export_marks_the_main_thread_and_keeps_its_id(lone_profctl, trace):
     for tid in (MAIN, 501, 502):
         trace.sample(tid, PID)
