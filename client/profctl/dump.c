@@ -35,6 +35,8 @@ static int run_dump(const struct invocation *invocation, struct error *err)
 {
 	if (!output)
 		return error_usage(err, "dump needs a file to write: -o FILE");
+	if (invocation->min_duration_ns)
+		return error_usage(err, "a dump keeps every wait: give --min when you read it");
 	if (last_ns && invocation->since)
 		return error_usage(err, "--last and --since do not go together");
 	struct invocation chosen = *invocation;

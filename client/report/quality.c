@@ -1,4 +1,6 @@
 // How far stacks and names can be trusted, and what to do where they cannot.
+#include <string.h>
+
 #include "client/analysis/stack_quality.h"
 #include "client/report/view.h"
 
@@ -46,8 +48,15 @@ static void explain_broken_stacks(struct view *view, const struct stack_quality 
 	page_end(view->page);
 }
 
-static const char *remedy_for_names(enum file_kind kind)
+static const char *remedy_for_names(const struct model *model, const struct file *file)
 {
+	enum file_kind kind = file->kind;
+	bool is_of_mac = strncmp(model->info.system, "Darwin", strlen("Darwin")) == 0 ||
+			 strcmp(model->info.system, "XNU") == 0;
+	if (kind == FILE_PROGRAM && !*file->build_id)
+		return "Without a build id, no debug file can add them afterwards.";
+	if (kind == FILE_PROGRAM && is_of_mac)
+		return "Run profctl symbolize with --debug-dir on the dSYM bundles.";
 	if (kind == FILE_PROGRAM)
 		return "Install or copy the debug files (Debian: PACKAGE-dbgsym), then run profctl symbolize.";
 	if (kind == FILE_KERNEL)
@@ -72,9 +81,10 @@ static void explain_unnamed_frames(struct view *view, const struct stack_quality
 	}
 	page_end(view->page);
 	if ((double)quality->named_frames < NAMED_FRAMES_WANTED * (double)quality->frames)
-		page_line(view->page, "Frames without names are in %s. %s", files.text,
-			  remedy_for_names(
-				  view->model->files.items[quality->unnamed.items[0].key].kind));
+		page_line(
+			view->page, "Frames without names are in %s. %s", files.text,
+			remedy_for_names(view->model,
+					 &view->model->files.items[quality->unnamed.items[0].key]));
 }
 
 struct phrase part_stack_quality(struct view *view, const struct profile *profile)
