@@ -65,7 +65,8 @@ const struct command stop_command = {
 		"Returns once the file is complete. NAME is needed only if you have several.\n"
 		"By its FILE, a recording can be stopped even while the daemon is down.\n",
 	.examples = "sudo profctl stop\n"
-		    "sudo profctl stop flight\n",
+		    "sudo profctl stop flight\n"
+		    "sudo profctl stop /var/tmp/flight.db\n",
 	.max_arguments = 1,
 	.takes = TAKES_SOCKET,
 	.run = run_stop,
