@@ -95,6 +95,12 @@ int daemon_start_replay(const char *path, struct profilerd **connection_ret, pid
 	return 0;
 }
 
+// A daemon that is just ending can still accept a connection.
+static bool is_absent(int result)
+{
+	return result == -ECONNREFUSED || result == -ECONNRESET;
+}
+
 int daemon_connect(const char *socket_path, bool may_start, struct profilerd **connection_ret,
 		   struct error *err)
 {
@@ -108,8 +114,7 @@ int daemon_connect(const char *socket_path, bool may_start, struct profilerd **c
 			result = profilerd_status(connection, &status);
 		if (result == 0)
 			break;
-		bool absent = result == -ECONNREFUSED || result == -ECONNRESET;
-		if (!absent || !may_start || geteuid() != 0 || attempt == START_ATTEMPTS)
+		if (!is_absent(result) || !may_start || geteuid() != 0 || attempt == START_ATTEMPTS)
 			return error_set(err, result, "%s", profilerd_error(connection));
 		if ((result = start_daemon(profilerd_socket_path(socket_path), err)) < 0)
 			return result;
@@ -122,17 +127,17 @@ int daemon_find_recording(const char *socket_path, const char *name,
 			  struct profilerd **connection_ret,
 			  const struct profilerd_subscription **found_ret, struct error *err)
 {
-	const struct profilerd_status *status;
+	const struct profilerd_status *status = NULL;
 	int result = daemon_connect(socket_path, false, connection_ret, err);
-	if (result == -ECONNREFUSED)
-		return error_set(err, result,
+	if (result == 0 && (result = profilerd_status(*connection_ret, &status)) < 0)
+		error_format(err, 0, "%s", profilerd_error(*connection_ret));
+	if (is_absent(result))
+		return error_set(err, -ECONNREFUSED,
 				 "no profilerd listens on %s to say which recordings are running\n"
 				 "  without a daemon, a running recording goes by its file's name",
 				 profilerd_socket_path(socket_path));
 	if (result < 0)
 		return result;
-	if ((result = profilerd_status(*connection_ret, &status)) < 0)
-		return error_set(err, result, "%s", profilerd_error(*connection_ret));
 
 	// Names are unique only for each user. The caller's own comes first, then root's.
 	char names[400] = "";

@@ -159,7 +159,6 @@ int input_select_live(const struct invocation *invocation, struct selection *sel
 		return error_usage(err, "--since and --until need a FILE; live, use --duration");
 	*selection_ret = (struct selection){ .until = TIME_NEVER,
 					     .min_duration_ns = invocation->min_duration_ns,
-					     .min_duration_ns = invocation->min_duration_ns,
 					     .threads = invocation->threads.items,
 					     .thread_count = invocation->threads.count };
 	return 0;
