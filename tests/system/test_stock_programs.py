@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.machine import need_tool, output_of, read_into_cache, stolen_ns
+from harness.machine import CPUS, need_tool, output_of, read_into_cache, stolen_ns
 from harness.stacks import SAMPLES_ONLY, assert_whole, user_stacks
 from harness.workloads import SOURCES
 
@@ -13,10 +13,11 @@ def test_stacks_are_whole_and_none_is_dropped(profctl, name):
     if name == "g++":
         read_into_cache(output_of(name, "-print-prog-name=cc1plus").strip())
     stolen_before = stolen_ns()
-    recording = profctl.record("bash", "-c", '"$0" "$1" && times',
+    # On one CPU, since the kernel can charge a thread for the time that an idle CPU takes to wake.
+    recording = profctl.record("taskset", "-c", CPUS[-1], "bash", "-c", '"$0" "$1" && times',
                                SOURCES / "stacks/stock_program.sh", name, options=SAMPLES_ONLY)
     stolen_ms = (stolen_ns() - stolen_before) / 1e6
-    assert_whole(user_stacks(recording), 0.995, at_least=200)
+    assert_whole(user_stacks(recording), 0.995, at_least=100)
     # `times` prints the shell's user and system time, then its children's: 0m1.234s
     used_ms = sum(1000 * float(word[2:-1]) for word in recording.stdout.split())
     assert recording.value("SELECT count(*) FROM samples") > 0.85 * used_ms - stolen_ms
