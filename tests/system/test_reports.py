@@ -157,7 +157,8 @@ def test_diff_finds_the_function_that_got_slower(module_profctl, pages):
     assert found["parse"] == "noise" or fewer <= 0.9 * more
     assert verdicts(module_profctl, slower, pages, "--absolute")["render"] == "less"
     for old, new, remark in (pages, slower, "slower"), (slower, pages, "faster"):
-        screen = module_profctl.run("diff", old, new, "--absolute", "--sort", "total").stdout
+        screen = module_profctl.run("diff", old, new, "--absolute", "--sort", "total",
+                                    "--limit", 0).stdout
         assert re.search(rf"\brender .* {remark}$", screen, re.M), screen
 
 
