@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define ROOM_FOR_NEW_ENTRIES 32768
+#define LEAST_ROOM_FOR_NEW_ENTRIES 4096
 #define WAIT_KEY_UNKNOWN 1
 
 void wait_table_clear(struct wait_table *table)
@@ -38,7 +38,7 @@ struct wait_entry *wait_table_add(struct wait_table *table, uint64_t identity,
 {
 	if (table->entries.count >= table->sweep_at) {
 		id_map_remove_if(&table->entries, is_idle, NULL);
-		table->sweep_at = table->entries.count + ROOM_FOR_NEW_ENTRIES;
+		table->sweep_at = table->entries.count * 3 / 2 + LEAST_ROOM_FOR_NEW_ENTRIES;
 	}
 
 	size_t name_size = strlen(object->name) + 1;

@@ -16,7 +16,7 @@ from harness.profctl import Profctl
 from harness.web import Browser, Dashboard
 from harness.workloads import Process, build
 
-ZOOMS = [0.3, 0.05, 0.02, 0.003, 1e-4, 1e-7]  # shares of the recording
+ZOOMS = [0.3, 0.05, 0.02, 0.012, 0.003, 1e-4, 1e-7]  # shares of the recording
 TABS = ["flame", "functions", "threads", "waits", "io", "latency"]
 LIVE_EVENTS = 10
 
