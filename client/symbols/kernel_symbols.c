@@ -1,8 +1,8 @@
 #include "client/symbols/kernel_symbols.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
-#include "base/bytes.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
 #include "client/symbols/answer.h"
@@ -13,18 +13,38 @@
 #define LIST_MAX (256 * MIB)
 #define PAGE (4 * KIB)
 #define BPF_PROGRAM_MAX MIB
+#define NEARBY_LINES 12 // on each side: enough for a function's aliases
 
 typedef ARRAY(char) text_array;
 
+// Each line is cut up in place, so that a symbol's name is followed by its module's. The list has
+// no sizes: ranges are open-ended, and empty for what is not a function.
+struct parsed_lines {
+	text_array text;
+	struct range_table symbols;
+};
+
 struct kernel_symbols {
 	struct answer *answer;
-	// Each line is cut up in place, so that a symbol's name is followed by its module's. The
-	// list has no sizes: ranges are open-ended, and empty for what is not a function.
-	text_array list;
-	struct range_table symbols;
+	// The kernel's own symbols come first, and in order. They are too many to parse them all.
+	const char *list;
+	size_t list_size, own_size;
+	struct parsed_lines nearby, modules;
 	struct code_history added;
 	text_array added_names;
 };
+
+static void forget_list(struct kernel_symbols *kernel)
+{
+	if (kernel->list)
+		munmap((void *)kernel->list, kernel->list_size);
+}
+
+static void parsed_lines_deinit(struct parsed_lines *lines)
+{
+	free(lines->text.items);
+	range_table_deinit(&lines->symbols);
+}
 
 struct kernel_symbols *kernel_symbols_create(struct symbolizer *symbolizer)
 {
@@ -38,8 +58,9 @@ void kernel_symbols_destroy(struct kernel_symbols *kernel)
 {
 	if (!kernel)
 		return;
-	free(kernel->list.items);
-	range_table_deinit(&kernel->symbols);
+	forget_list(kernel);
+	parsed_lines_deinit(&kernel->nearby);
+	parsed_lines_deinit(&kernel->modules);
 	code_history_deinit(&kernel->added);
 	free(kernel->added_names.items);
 	free(kernel);
@@ -85,42 +106,65 @@ static void add_line(struct range_table *symbols, char *line, char *end)
 	range_table_add(symbols, range);
 }
 
-static int read_list(text_array *list, int fd)
+static int parse_lines(struct parsed_lines *lines, const char *text, size_t size)
 {
-	// A size says nothing for a file in /proc.
-	off_t size = lseek(fd, 0, SEEK_END);
-	for (size_t wanted = CLAMP((size_t)MAX(size, 0), PAGE, LIST_MAX) + PAGE;; wanted *= 2) {
-		if (list->count > LIST_MAX)
-			return -EFBIG;
-		if (ARRAY_RESERVE(list, wanted) < 0)
-			return -ENOMEM;
-		// Two NULs stay at the end: that of the last name, and that of its module.
-		size_t room = list->capacity - list->count - 2;
-		size_t count = bytes_read_at(fd, list->items + list->count, room, list->count);
-		list->count += count;
-		if (count < room)
-			return 0;
+	lines->symbols.ranges.count = lines->symbols.sorted_count = 0;
+	if (ARRAY_RESERVE(&lines->text, size + 2) < 0)
+		return -ENOMEM;
+	char *text_end = (char *)memcpy(lines->text.items, text, size) + size;
+	// These end the last name, and the name of its module.
+	text_end[0] = text_end[1] = '\0';
+	for (char *line = lines->text.items, *end; line < text_end; line = end + 1) {
+		end = memchr(line, '\n', (size_t)(text_end - line)) ?: text_end;
+		add_line(&lines->symbols, line, end);
 	}
+	return 0;
+}
+
+static size_t line_start(const char *text, size_t at)
+{
+	while (at && text[at - 1] != '\n')
+		at--;
+	return at;
+}
+
+static size_t next_line(const char *text, size_t at, size_t size)
+{
+	const char *end = memchr(text + at, '\n', size - at);
+	return end ? (size_t)(end + 1 - text) : size;
+}
+
+// Returns the start of the first line that is a module's or lies beyond `address`.
+static size_t bisect(const char *text, size_t size, uint64_t address)
+{
+	size_t low = 0, high = size;
+	while (low < high) {
+		size_t start = line_start(text, low + (high - low) / 2);
+		size_t end = next_line(text, start, size);
+		uint64_t listed = 0;
+		hex_parse(text + start, text + end, &listed);
+		if (listed > address || memchr(text + start, '[', end - start))
+			high = start;
+		else
+			low = end;
+	}
+	return low;
 }
 
 int kernel_symbols_load(struct kernel_symbols *kernel, int fd)
 {
-	AUTO(array_cleanup) text_array list = { 0 };
-	int status = read_list(&list, fd);
-	if (status < 0)
-		return status;
-	range_table_deinit(&kernel->symbols);
-	free(kernel->list.items);
+	off_t size = lseek(fd, 0, SEEK_END);
+	if (size > (off_t)LIST_MAX)
+		return -EFBIG;
+	const char *list = mmap(NULL, (size_t)MAX(size, 0), PROT_READ, MAP_PRIVATE, fd, 0);
+	if (list == MAP_FAILED)
+		return -errno;
+	forget_list(kernel);
 	kernel->list = list;
-	list.items = NULL;
-
-	char *list_end = kernel->list.items + kernel->list.count;
-	for (char *line = kernel->list.items, *end; line < list_end; line = end + 1) {
-		end = memchr(line, '\n', (size_t)(list_end - line));
-		end = end ? end : list_end;
-		add_line(&kernel->symbols, line, end);
-	}
-	return 0;
+	kernel->list_size = (size_t)size;
+	kernel->own_size = bisect(list, kernel->list_size, UINT64_MAX);
+	return parse_lines(&kernel->modules, list + kernel->own_size,
+			   kernel->list_size - kernel->own_size);
 }
 
 int kernel_symbols_add(struct kernel_symbols *kernel, uint64_t address, uint64_t size, int64_t time,
@@ -158,9 +202,8 @@ static uint64_t function_size_max(const struct range *symbol, const struct range
 	return 2 * PAGE - symbol->start % PAGE;
 }
 
-static bool lookup_listed(struct kernel_symbols *kernel, uint64_t address)
+static bool lookup_in(struct kernel_symbols *kernel, struct range_table *symbols, uint64_t address)
 {
-	struct range_table *symbols = &kernel->symbols;
 	const struct range *last = range_table_floor(symbols, address);
 	const struct range *symbol = range_table_find(symbols, address);
 	if (!last || !symbol || symbol->start != last->start ||
@@ -173,6 +216,20 @@ static bool lookup_listed(struct kernel_symbols *kernel, uint64_t address)
 	kernel->answer->symbol.start = symbol->start;
 	kernel->answer->symbol.module = module_of(name)[0] ? module_of(name) : NULL;
 	return true;
+}
+
+static bool lookup_listed(struct kernel_symbols *kernel, uint64_t address)
+{
+	if (!kernel->list)
+		return false;
+	size_t start = bisect(kernel->list, kernel->own_size, address), end = start;
+	for (int i = 0; i < NEARBY_LINES; i++) {
+		start = line_start(kernel->list, start - (start > 0));
+		end = next_line(kernel->list, end, kernel->own_size);
+	}
+	return (parse_lines(&kernel->nearby, kernel->list + start, end - start) == 0 &&
+		lookup_in(kernel, &kernel->nearby.symbols, address)) ||
+	       lookup_in(kernel, &kernel->modules.symbols, address);
 }
 
 const struct symbol *kernel_symbols_lookup(struct kernel_symbols *kernel, uint64_t address,

@@ -8,8 +8,8 @@ struct kernel_symbols;
 struct kernel_symbols *kernel_symbols_create(struct symbolizer *symbolizer); // NULL: out of memory
 void kernel_symbols_destroy(struct kernel_symbols *kernel); // Accepts NULL.
 
-// Reads a list in the format of /proc/kallsyms, in place of the previous one. The caller keeps
-// `fd`. Returns 0 or a negative errno.
+// Maps a copy of /proc/kallsyms, which must not shrink, in place of the previous one. The caller
+// keeps `fd`. Returns 0 or a negative errno.
 int kernel_symbols_load(struct kernel_symbols *kernel, int fd);
 
 // Adds code that the kernel gained at `time`. Returns 0 or -ENOMEM.

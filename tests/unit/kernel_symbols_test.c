@@ -99,6 +99,30 @@ static void a_list_with_hidden_addresses_names_nothing(void **state)
 	assert_string_equal(name_at(*state, 0xffffffff81000000, 0), ":");
 }
 
+static void every_function_of_a_long_list_is_found_from_end_to_end(void **state)
+{
+	enum {
+		COUNT = 3000,
+		SIZE = 48
+	};
+	static char list[COUNT * 64];
+	const unsigned long long text = 0xffffffff81000000;
+	// The module lies below the kernel, as on arm64.
+	size_t length = 0;
+	for (int i = 0; i < COUNT; i++)
+		length += sprintf(list + length, "%llx t f%0*d\n", text + i * SIZE, i % 20 + 1, i);
+	sprintf(list + length, "ffffffff80000000 t probe\t[low]");
+	load(*state, list);
+	for (int i = 0; i < COUNT; i++) {
+		char expected[32];
+		sprintf(expected, ":f%0*d", i % 20 + 1, i);
+		assert_string_equal(name_at(*state, text + i * SIZE, 0), expected);
+		assert_string_equal(name_at(*state, text + i * SIZE + SIZE - 1, 0), expected);
+	}
+	assert_string_equal(name_at(*state, text - 1, 0), ":");
+	assert_string_equal(name_at(*state, 0xffffffff80000010, 0), "low:probe");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -109,6 +133,7 @@ int main(void)
 		TEST(a_program_loaded_later_takes_its_address_from_then_on),
 		TEST(a_fresh_list_names_a_new_module_and_a_long_symbol_stays_whole),
 		TEST(a_list_with_hidden_addresses_names_nothing),
+		TEST(every_function_of_a_long_list_is_found_from_end_to_end),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
