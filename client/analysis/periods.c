@@ -16,6 +16,9 @@ static void count_losses(struct periods *periods, int64_t until)
 static void save_times(struct periods *periods)
 {
 	const struct pass *pass = periods->observer.pass;
+	// In a live stream, a process may have a new name.
+	if (periods->by == BY_COMMAND && pass->selection->until == TIME_NEVER)
+		periods->grouping.groups.count = 0;
 	ARRAY_FOREACH(&periods->times.active, actor) {
 		const struct time_figures *part = &periods->times.actors.items[*actor];
 		if (!time_figures_wall(part) && !part->io_requests)

@@ -97,3 +97,17 @@ def test_on_macos_a_wait_for_a_condition_is_idle_and_one_for_a_mutex_is_not(lone
     take_turns(trace, (MAIN, 3000))
     waits = lone_profctl.json("report", imported(lone_profctl, trace), "--pid", PID).waits
     assert [wait.syscall for wait in waits if wait.kind == "futex"] == ["psynch_mutexwait"]
+
+
+def test_live_rows_by_command_part_when_one_of_two_namesakes_is_renamed(profctl, spawn):
+    pair = [spawn(build("activity"), "wait", "rename", "renamed", "wait") for _ in range(2)]
+    for process in pair:
+        process.read_line()
+    stat = profctl.spawn("stat", "--json", "--by", "command", "--every", "50ms",
+                         "--duration", "60s", "--pid", f"{pair[0].pid},{pair[1].pid}")
+    assert json.loads(stat.read_line())["name"] == "activity"
+    pair[0].send_line()
+    pair[0].read_line()
+    while json.loads(stat.read_line())["name"] != "renamed":
+        pass
+    assert "activity" in [json.loads(stat.read_line())["name"] for _ in range(3)]
