@@ -145,10 +145,12 @@ int input_open(const struct invocation *invocation, const char *name,
 int input_refuse_capture(const struct invocation *invocation, struct error *err)
 {
 	if (invocation->command || invocation->flags || invocation->duration_ns ||
-	    invocation->frequency_hz || invocation->whole_system)
+	    invocation->frequency_hz || invocation->whole_system || invocation->buffer_bytes ||
+	    invocation->stack_depth || invocation->snapshot_interval_ns)
 		return error_usage(
 			err,
-			"a FILE is read as it was recorded: leave out COMMAND, --flags, -F, -a and --duration");
+			"a FILE is read as it was recorded: leave out COMMAND, --flags, -F, -a, --duration,\n"
+			"  --buffer-size, --stack-depth and --snapshot-every");
 	return 0;
 }
 

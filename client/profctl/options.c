@@ -39,9 +39,9 @@ static void gather_options(const struct command *command, struct invocation *to,
 		struct command_option option;
 	} shared[] = {
 		{ TAKES_CAPTURE, { "flags", 0, OPTION_TEXT, &set->flags, "LIST",
-			"what to capture: samples, sched, io, offcpu, snapshots, or all" } },
+			"of samples, sched, io, offcpu, snapshots, teams, threads, images; or all" } },
 		{ TAKES_CAPTURE, { "frequency", 'F', OPTION_COUNT, &to->frequency_hz, "HZ",
-			"samples a second on each CPU (default 999)" } },
+			"samples a second on each CPU (default 999; for push, 49)" } },
 		{ TAKES_CAPTURE, { "duration", 0, OPTION_DURATION, &to->duration_ns, "TIME",
 			"stop after this long, such as 30s" } },
 		{ TAKES_CAPTURE, { "all", 'a', OPTION_FLAG, &to->whole_system, NULL,
