@@ -8,9 +8,7 @@
 
 void wait_table_clear(struct wait_table *table)
 {
-	ID_MAP_FOREACH(&table->entries, slot)
-		free(slot->pointer);
-	id_map_deinit(&table->entries);
+	id_map_free_all(&table->entries);
 	table->sweep_at = 0;
 }
 

@@ -60,9 +60,7 @@ void kd_forget_requests(struct kd_decoder *decoder)
 void kd_free_disks(struct kd_decoder *decoder)
 {
 	kd_forget_requests(decoder);
-	ID_MAP_FOREACH(&decoder->disks, entry)
-		free(entry->pointer);
-	id_map_deinit(&decoder->disks);
+	id_map_free_all(&decoder->disks);
 }
 
 static uint16_t flags_of(uint32_t bits)

@@ -96,9 +96,7 @@ const struct kd_file *kd_decoder_find_file(const struct kd_decoder *decoder, uin
 
 void kd_free_files(struct kd_decoder *decoder)
 {
-	ID_MAP_FOREACH(&decoder->files, entry)
-		free(entry->pointer);
-	id_map_deinit(&decoder->files);
+	id_map_free_all(&decoder->files);
 	id_map_deinit(&decoder->files_by_number);
 }
 

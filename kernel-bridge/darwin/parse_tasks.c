@@ -6,9 +6,7 @@
 
 void kd_parser_forget_programs(struct kd_parser *parser)
 {
-	ID_MAP_FOREACH(&parser->programs, entry)
-		free(entry->pointer);
-	id_map_deinit(&parser->programs);
+	id_map_free_all(&parser->programs);
 }
 
 static void *copy_with_nul(const void *bytes, size_t size)

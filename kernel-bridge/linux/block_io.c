@@ -31,18 +31,11 @@ struct request {
 	bool is_issued;
 };
 
-static void free_values(struct id_map *map)
-{
-	ID_MAP_FOREACH(map, entry)
-		free(entry->pointer);
-	id_map_deinit(map);
-}
-
 void block_io_clear(struct block_io *io)
 {
-	free_values(&io->submissions);
-	free_values(&io->requests);
-	free_values(&io->disks);
+	id_map_free_all(&io->submissions);
+	id_map_free_all(&io->requests);
+	id_map_free_all(&io->disks);
 }
 
 // Returns the value under `key`, a zeroed one if it is new, or NULL when out of memory.

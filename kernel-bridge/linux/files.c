@@ -86,11 +86,9 @@ void files_deinit(struct files *files)
 {
 	ID_MAP_FOREACH(&files->by_number, entry)
 		cached_file_destroy(entry->pointer);
-	ID_MAP_FOREACH(&files->aliases, entry)
-		free(entry->pointer);
 	id_map_deinit(&files->by_number);
 	id_map_deinit(&files->by_contents);
-	id_map_deinit(&files->aliases);
+	id_map_free_all(&files->aliases);
 }
 
 void file_hold(struct image_file *file)

@@ -76,9 +76,7 @@ struct unwind_rules *unwind_rules_load(int fd)
 
 static void empty_cache(struct unwind_rules *rules)
 {
-	ID_MAP_FOREACH(&rules->cache, entry)
-		free(entry->pointer);
-	id_map_deinit(&rules->cache);
+	id_map_free_all(&rules->cache);
 	rules->cached_bytes = 0;
 }
 
