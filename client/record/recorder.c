@@ -16,7 +16,7 @@
 #define SAME_BOOT_NS (2 * NS_PER_S)
 
 struct recorder {
-	const struct recorder_options *options;
+	struct recorder_options options;
 	struct recording_writer *writer;
 	struct triggers *triggers; // or NULL
 	bool in_stream;
@@ -32,12 +32,12 @@ int recorder_create(const struct recorder_options *options, struct recorder **re
 	AUTO(recorder_cleanup) struct recorder *recorder = calloc(1, sizeof(*recorder));
 	if (!recorder)
 		return error_no_memory(err);
-	recorder->options = options;
+	recorder->options = *options;
 	struct writer_options writing = { true, options->keep_ns, options->max_bytes };
 	int result = recording_writer_create(options->path, &writing, &recorder->writer, err);
 	if (result == 0 && options->triggers.count)
-		result = triggers_create(&options->triggers, options->path, &recorder->triggers,
-					 err);
+		result = triggers_create(&recorder->options.triggers, options->path,
+					 &recorder->triggers, err);
 	if (result == 0)
 		*recorder_ret = TAKE_PTR(recorder);
 	return result;
@@ -94,7 +94,7 @@ static int begin_stream(struct recorder *recorder, struct model *model, struct e
 // Returns how full the segment is: 1 when the next is due.
 static double segment_fullness(const struct recorder *recorder, const struct model *model)
 {
-	const struct recorder_options *options = recorder->options;
+	const struct recorder_options *options = &recorder->options;
 	int64_t max_ns = options->keep_ns ? CLAMP(options->keep_ns / SEGMENTS_PER_LIMIT,
 						  SEGMENT_MIN_NS, SEGMENT_MAX_NS)
 					  : SEGMENT_MAX_NS;
@@ -148,7 +148,7 @@ int recorder_add(struct recorder *recorder, struct live *live, const struct even
 	if (fullness >= 2 || (fullness >= 1 && live_can_renew(live)))
 		result = begin_next_segment(recorder, live, err);
 	else if (batch->time > recorder->committed_until &&
-		 now - recorder->committed_at >= (recorder->options->commit_ns ?: COMMIT_NS))
+		 now - recorder->committed_at >= (recorder->options.commit_ns ?: COMMIT_NS))
 		result = recording_writer_flush(recorder->writer, err);
 	else
 		return 0;

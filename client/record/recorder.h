@@ -17,7 +17,7 @@ struct recorder_options {
 
 struct recorder;
 
-// The options outlive the recorder.
+// The path outlives the recorder.
 int recorder_create(const struct recorder_options *options, struct recorder **recorder_ret,
 		    struct error *err);
 void recorder_destroy(struct recorder *recorder); // Accepts NULL.
