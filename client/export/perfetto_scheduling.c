@@ -5,7 +5,9 @@
 #define KERNEL_PRIORITY_NICE_0 120
 
 // clang-format off
-enum { BUNDLE_CPU = 1, BUNDLE_COMPACT = 4 };
+enum { BUNDLE_CPU = 1, BUNDLE_EVENT, BUNDLE_COMPACT = 4 };
+enum { FTRACE_TIME = 1, FTRACE_TID, FTRACE_WAKING = 20 };
+enum { WOKEN_NAME = 1, WOKEN_TID, WOKEN_PRIORITY, WOKEN_CPU = 5 };
 enum { SWITCH_TIME = 1, SWITCH_STATE, SWITCH_TID, SWITCH_PRIORITY, COMPACT_NAME, SWITCH_NAME,
        WAKING_TIME, WAKING_TID, WAKING_CPU, WAKING_PRIORITY, WAKING_NAME, WAKING_FLAGS, FIELD_END };
 enum { TASK_RUNNABLE, TASK_SLEEPING, TASK_IN_IO, TASK_STOPPED = 0x4, TASK_DEAD = 0x10 };
@@ -14,6 +16,7 @@ enum { IN_INTERRUPT = 0x8 };
 
 struct cpu_bundle {
 	protobuf fields[FIELD_END]; // packed, but for the names
+	protobuf whole_events;
 	struct id_map names; // 1 more than the index of each, by runner
 	size_t count;
 	int64_t latest_time, switch_time, waking_time;
@@ -33,6 +36,8 @@ static void flush_bundle(struct trace_scheduling *part, uint16_t cpu)
 	size_t packet = trace_begin_packet(part->trace, SEQUENCE_PLAIN, bundle->latest_time);
 	PROTOBUF_NESTED(message, PACKET_FTRACE) {
 		protobuf_number(message, BUNDLE_CPU, cpu);
+		ARRAY_APPEND(message, bundle->whole_events.items, bundle->whole_events.count);
+		bundle->whole_events.count = 0;
 		PROTOBUF_NESTED(message, BUNDLE_COMPACT) {
 			for (unsigned field = 1; field < FIELD_END; field++) {
 				protobuf *values = &bundle->fields[field];
@@ -138,20 +143,50 @@ static void take_switch(struct schedule *schedule, const struct schedule_switch 
 		add_switch(part, change, TASK_RUNNABLE);
 }
 
-static void take_wakeup(struct schedule *schedule, const struct event *cause, uint32_t index)
+static void add_compact_wakeup(struct trace_scheduling *part, const struct event *cause,
+			       uint32_t index, int64_t time)
 {
-	struct trace_scheduling *part = CONTAINER_OF(schedule, struct trace_scheduling, schedule);
 	struct cpu_bundle *bundle = &part->cpus.items[cause->cpu];
-	const struct runner *runner = &schedule->runners.items[index];
+	const struct runner *runner = &part->schedule.runners.items[index];
 	protobuf *fields = bundle->fields;
-	int64_t time = distinct_time(part, cause->cpu, cause->time, index, index);
 	protobuf_varint(&fields[WAKING_TIME], (uint64_t)(time - TAKE(bundle->waking_time, time)));
 	protobuf_varint(&fields[WAKING_TID], (uint64_t)part->runners.items[index].id);
 	protobuf_varint(&fields[WAKING_CPU], runner->cpu);
 	protobuf_varint(&fields[WAKING_PRIORITY], kernel_priority(runner));
 	protobuf_varint(&fields[WAKING_NAME], name_index(part, bundle, index));
 	protobuf_varint(&fields[WAKING_FLAGS], cause->wakeup.by_interrupt ? IN_INTERRUPT : 0);
-	if (++bundle->count == BUNDLE_EVENTS)
+}
+
+static void add_whole_wakeup(struct trace_scheduling *part, uint16_t cpu, uint32_t index,
+			     uint32_t waker, int64_t time)
+{
+	protobuf *events = &part->cpus.items[cpu].whole_events;
+	const struct runner *runner = &part->schedule.runners.items[index];
+	PROTOBUF_NESTED(events, BUNDLE_EVENT) {
+		protobuf_number(events, FTRACE_TIME, time);
+		protobuf_number(events, FTRACE_TID, part->runners.items[waker].id);
+		PROTOBUF_NESTED(events, FTRACE_WAKING) {
+			protobuf_text(events, WOKEN_NAME,
+				      part->trace->tracks.threads.items[runner->track].name);
+			protobuf_number(events, WOKEN_TID, part->runners.items[index].id);
+			protobuf_number(events, WOKEN_PRIORITY, (int64_t)kernel_priority(runner));
+			protobuf_number(events, WOKEN_CPU, runner->cpu);
+		}
+	}
+}
+
+// A compact wake-up is the doing of whoever has its CPU, but a waker can leave the work to another.
+static void take_wakeup(struct schedule *schedule, const struct event *cause, uint32_t index)
+{
+	struct trace_scheduling *part = CONTAINER_OF(schedule, struct trace_scheduling, schedule);
+	int64_t time = distinct_time(part, cause->cpu, cause->time, index, index);
+	uint32_t waker = schedule->tracks->of_thread.items[cause->wakeup.waker]
+				 ?: schedule_stand_in(schedule, cause->cpu, false);
+	if (cause->wakeup.by_interrupt || waker == schedule->running.items[cause->cpu])
+		add_compact_wakeup(part, cause, index, time);
+	else
+		add_whole_wakeup(part, cause->cpu, index, waker, time);
+	if (++part->cpus.items[cause->cpu].count == BUNDLE_EVENTS)
 		flush_bundle(part, cause->cpu);
 }
 
@@ -184,6 +219,7 @@ void trace_scheduling_deinit(struct trace_scheduling *part)
 	ARRAY_FOREACH(&part->cpus, bundle) {
 		for (size_t field = 0; field < FIELD_END; field++)
 			free(bundle->fields[field].items);
+		free(bundle->whole_events.items);
 		id_map_deinit(&bundle->names);
 	}
 	free(part->cpus.items);

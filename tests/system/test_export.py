@@ -197,7 +197,7 @@ def test_perfetto_agrees_on_scheduling_samples_and_io(recording, selection):
              "JOIN thread USING (utid) WHERE tid BETWEEN 1 AND 1e9 GROUP BY 1",
         wakers="SELECT woken.tid, waker.tid, count(*) FROM thread_state state "
                "JOIN thread woken USING (utid) JOIN thread waker ON waker.utid = waker_utid "
-               "WHERE NOT irq_context GROUP BY 1, 2",
+               "WHERE irq_context IS NOT 1 GROUP BY 1, 2",
         samples="SELECT tid, frame.name, count(*) FROM perf_sample JOIN thread USING (utid) "
                 "JOIN stack_profile_callsite site ON site.id = callsite_id "
                 "JOIN stack_profile_frame frame ON frame.id = frame_id GROUP BY 1, 2",
@@ -212,14 +212,9 @@ def test_perfetto_agrees_on_scheduling_samples_and_io(recording, selection):
             == approx({tid: row.run_ns for tid, row in stats.items()}, abs=1000))
     assert ({tid: blocks for tid, _, blocks in trace["runs"]}
             == {tid: row.blocks for tid, row in stats.items()})
-    # The reader takes whoever has the wake-up's CPU for the waker, so only these can agree.
-    wakeups = query("""SELECT tid, waker_tid, waker_tid = (
-            SELECT tid FROM switches WHERE cpu = w.cpu AND time < w.time ORDER BY time DESC LIMIT 1)
-        FROM wakeups w WHERE waker_tid IN (SELECT tid FROM threads)""")
-    local = Counter((tid, waker) for tid, waker, is_local in wakeups if is_local)
-    shown = Counter({(tid, waker): n for tid, waker, n in trace["wakers"] if waker in stats})
-    assert local <= shown and (local or selection)
-    assert shown.total() <= recording.value("SELECT count(*) FROM wakeups", *selection)
+    wakers = query("SELECT tid, waker_tid, count(*) FROM wakeups "
+                   "WHERE waker_tid IN (SELECT tid FROM threads) GROUP BY 1, 2")
+    assert sorted(row for row in trace["wakers"] if row[1] in stats) == sorted(wakers)
     assert ({(tid, name): count for tid, name, count in trace["samples"]}
             == Counter((tid, (stack or "[running]").split(";")[-1].removesuffix("_[k]"))
                        for tid, stack in query("SELECT tid, stack FROM samples")))

@@ -1,7 +1,9 @@
-"""An export's scratch files, and the timeline of the HTML export beside the dashboard's."""
+"""An export's scratch files, the HTML export's timeline, and wake-ups across CPUs."""
 
 import pytest
 
+from harness import readers
+from harness.machine import CPUS, need_cpus
 from harness.web import Browser, Dashboard
 from harness.workloads import build
 
@@ -54,3 +56,19 @@ def test_an_export_without_scratch_space_says_so_and_leaves_no_file(module_profc
                                 env={"TMPDIR": str(tmp_path / "missing")}, status=1)
     assert f"cannot make a scratch folder in {tmp_path}/missing" in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_perfetto_names_a_waker_that_ran_on_another_cpu(profctl):
+    need_cpus(2)
+    recording = profctl.record("sh", "-c", f"taskset -c {CPUS[0]} head -c 50000000 /dev/zero | "
+                               f"taskset -c {CPUS[1]} cat >/dev/null", options=["--flags", "sched"])
+    profctl.run("export", recording, "--format", "perfetto", "-o", "trace")
+    trace = readers.perfetto(
+        profctl.directory / "trace",
+        wakers="SELECT woken.tid, waker.tid, count(*) FROM thread_state state "
+               "JOIN thread woken USING (utid) JOIN thread waker ON waker.utid = waker_utid "
+               "WHERE irq_context IS NOT 1 GROUP BY 1, 2")
+    wakers = recording.query("SELECT tid, waker_tid, count(*) AS count FROM wakeups "
+                             "WHERE waker_tid IN (SELECT tid FROM threads) GROUP BY 1, 2")
+    assert max(row["count"] for row in wakers) > 10
+    assert all(list(row.values()) in trace["wakers"] for row in wakers)
