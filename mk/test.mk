@@ -4,6 +4,7 @@
 PYTHON ?= /usr/bin/python3
 FUZZ_SECONDS ?= 10
 FUZZ_SEED ?= 0
+FUZZ_RUNS ?= -1
 SOAK_MINUTES ?= 20
 
 # Uses every CPU, unless the caller chose a number of jobs.
@@ -49,7 +50,8 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/objects/tests/fuzz/%.o $(BUILD)/everything.a
 # The corpus grows from run to run. tests/fuzz/NAME.seeds/ and NAME.dict are used if they exist.
 fuzz-%: $(BUILD)/tests/fuzz/%
 	@mkdir -p $<.corpus
-	@$< -max_total_time=$(FUZZ_SECONDS) -seed=$(FUZZ_SEED) -timeout=20 -artifact_prefix=$<. \
+	@$< -max_total_time=$(FUZZ_SECONDS) -runs=$(FUZZ_RUNS) -seed=$(FUZZ_SEED) \
+		-timeout=20 -artifact_prefix=$<. \
 		$(addprefix -dict=,$(wildcard tests/fuzz/$*.dict)) \
 		$<.corpus $(wildcard tests/fuzz/$*.seeds) >$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
 	@echo "fuzz $*: $$(grep ^Done $<.log)"
