@@ -170,8 +170,8 @@ def test_the_pusher_sends_named_stacks_from_its_confinement(package, spawn):
                             "OPTIONS=--every 2s --label zone=north\n")
         spawn(build("activity"), "spin", SLOW_S * 1000)
         systemctl("start", PUSHER)
-        wait_until(lambda: all(word in b"".join(Database.inserted) for word in (b"north", b";spin")),
-                   "the rows", SLOW_S)
+        for word in b"north", b";spin":
+            wait_until(lambda: word in b"".join(Database.inserted), word.decode(), SLOW_S)
         systemctl("stop", PUSHER)
         server.shutdown()
     settings.unlink()

@@ -79,10 +79,10 @@ static bool leave_callback(struct walk *walk, const struct frame_rule *rule)
 // Some of these functions make a call without a frame, and give up their return address for it.
 static bool has_lost_link(const struct walk *walk, const struct frame_rule *rule)
 {
-	const uint64_t *registers = walk->frame.registers;
-	return !ARCH_CALL_PUSHES && !rule->cfa.offset &&
-	       (walk->after_call ||
-		registers[ARCH_PC] - registers[ARCH_LINK] < SWITCHING_FUNCTION_MAX_BYTES);
+	if (ARCH_CALL_PUSHES || rule->cfa.offset)
+		return false;
+	uint64_t pc = walk->frame.registers[ARCH_PC], link = walk->frame.registers[ARCH_LINK];
+	return walk->after_call || pc - link < SWITCHING_FUNCTION_MAX_BYTES;
 }
 
 bool walk_leave_go_runtime(struct walk *walk, const struct frame_rule *rule)

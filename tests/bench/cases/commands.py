@@ -80,5 +80,6 @@ def run(bench):
         time_readers(bench, profctl, STOCK_PROGRAM, "sqlite3")
         time_readers(bench, profctl, "sh", "-c",
                      '"$@" & for name in postgres redis-server g++; do "$0" $name; done; wait',
-                     STOCK_PROGRAM, "taskset", "-c", CPUS[-1], build("activity"), "ping_pong", 10**6)
+                     STOCK_PROGRAM, "taskset", "-c", CPUS[-1], build("activity"), "ping_pong",
+                     10**6)
         time_watchers(bench, profctl)
