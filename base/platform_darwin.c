@@ -5,6 +5,7 @@
 #include <libproc.h>
 #include <mach/mach_time.h>
 #include <malloc/malloc.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/ucred.h>
