@@ -27,11 +27,13 @@ __u64 thread_credits[CREDIT_SLOTS] = { 0 };
 static __always_inline __u32 call_site(struct task_struct *task, struct pt_regs *registers,
 				       __u32 syscall)
 {
-	if (!has_user_stack(task))
+	// The words would take half of the stack that a program may have.
+	__u64 *words = (__u64 *)scratch_for(SCRATCH_SWITCH);
+	if (!words || !has_user_stack(task))
 		return 0;
-	__u64 sp = USER_SP(registers), pc = USER_PC(registers), words[SITE_WORDS];
+	__u64 sp = USER_SP(registers), pc = USER_PC(registers);
 	__u64 code_start = task->mm->start_code, code_size = task->mm->end_code - code_start;
-	bpf_probe_read_user(words, sizeof(words), (void *)sp);
+	bpf_probe_read_user(words, SITE_WORDS * sizeof(*words), (void *)sp);
 
 	__u64 callers = 0;
 	for (int i = 0; i < SITE_WORDS; i++) {

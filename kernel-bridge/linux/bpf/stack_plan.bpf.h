@@ -14,6 +14,7 @@
 #define GO_THREAD_MAX_BYTES 512
 // Where runtime.m has `curg`: up to Go 1.24 the second of these words, since then the first.
 #define GO_CURRENT_GOROUTINE 184
+#define GO_LINK 88 // in runtime.g
 
 struct stack_plan {
 	struct stack_segment segments[STACK_SEGMENTS];
@@ -24,8 +25,7 @@ struct stack_plan {
 
 // The start of Go's runtime.g.
 struct goroutine {
-	__u64 low, high, unused[4], thread, sp, pc, unused_too[2];
-	__u64 link[2]; // on arm64: the second, after a 0; or, where Go has dropped that, the first
+	__u64 low, high, unused[4], thread, sp, pc;
 };
 
 struct signal_search {
@@ -128,6 +128,17 @@ static __always_inline bool find_system_goroutine(struct goroutine *g, __u64 add
 	return thread && g->thread == thread;
 }
 
+// The link register follows a word that is 0, unless this release of Go has dropped that word.
+static __always_inline void read_go_link(__u64 *link, __u64 goroutine, struct task_struct *task,
+					 bool is_other_task)
+{
+#ifdef __TARGET_ARCH_arm64
+	read_user(link, sizeof(*link), goroutine + GO_LINK, task, is_other_task);
+	if (!*link)
+		read_user(link, sizeof(*link), goroutine + GO_LINK + 8, task, is_other_task);
+#endif
+}
+
 // Returns false unless this is one of Go's threads.
 static __always_inline bool plan_go_stacks(struct stack_plan *plan, __u64 sp,
 					   struct task_struct *task, bool is_other_task)
@@ -148,18 +159,15 @@ static __always_inline bool plan_go_stacks(struct stack_plan *plan, __u64 sp,
 	bool has_c_code = THREAD_POINTER(task) - thread > GO_THREAD_MAX_BYTES;
 
 	read_user(current, sizeof(current), thread + GO_CURRENT_GOROUTINE, task, is_other_task);
-	read_user(&g, sizeof(g), current[1], task, is_other_task);
+	__u64 goroutine = current[1];
+	read_user(&g, sizeof(g), goroutine, task, is_other_task);
 	if (g.thread != thread)
-		read_user(&g, sizeof(g), current[0], task, is_other_task);
-	if (g.thread == thread)
-		plan->go = (struct stack_go_thread){
-			g.low,
-			g.high,
-			g.sp,
-			g.pc,
-			g.link[0] | (g.link[1] & mask_if_below(g.link[0], 1)),
-			plan->go.system_sp
-		};
+		read_user(&g, sizeof(g), goroutine = current[0], task, is_other_task);
+	if (g.thread == thread) {
+		plan->go = (struct stack_go_thread){ g.low, g.high, g.sp, g.pc,
+						     .system_sp = plan->go.system_sp };
+		read_go_link(&plan->go.link, goroutine, task, is_other_task);
+	}
 	__u64 size = plan->go.high - plan->go.low;
 	if (sp - plan->go.low < size) {
 		add_segment(plan, 1, sp, g.high);
