@@ -98,6 +98,9 @@ static bool handle_record(struct capture *capture, uint32_t cpu, const struct re
 		return stacks_handle_sample(capture, cpu, (const struct stack_record *)record);
 	case RECORD_BLOCKED_STACK:
 		return offcpu_handle_stack(capture, (const struct stack_record *)record);
+	case RECORD_RUNNING:
+		scheduling_find_running(capture, cpu, record->task);
+		return true;
 	case RECORD_FILE:
 		waits_name_file(&capture->waits, (const struct file_record *)record);
 		return true;

@@ -113,6 +113,18 @@ void scheduling_handle(struct capture *capture, uint32_t cpu, const struct sched
 		handle_switch(capture, cpu, record);
 }
 
+void scheduling_find_running(struct capture *capture, uint32_t cpu, uint32_t key)
+{
+	struct task *task = capture_find_actor(capture, key);
+	if (!task || task->thread.state == B_THREAD_EXITING ||
+	    (task->thread.state == B_THREAD_RUNNING && task->thread.cpu == cpu))
+		return;
+	task->thread.state = B_THREAD_RUNNING;
+	task->thread.cpu = cpu;
+	task->state_time = capture->keeper.now;
+	CENSUS_TELL(&capture->keeper, THREAD_STATE_FOUND, .thread = &task->thread);
+}
+
 bool scheduling_adopt_state(struct capture *capture, struct task *task,
 			    const struct task_record *record)
 {

@@ -6,6 +6,8 @@
 struct capture;
 
 void scheduling_handle(struct capture *capture, uint32_t cpu, const struct sched_record *record);
+// For a task that a timer found on a CPU.
+void scheduling_find_running(struct capture *capture, uint32_t cpu, uint32_t key);
 
 // Takes a thread's state from a record that describes it. Returns true if that changed anything.
 bool scheduling_adopt_state(struct capture *capture, struct task *task,

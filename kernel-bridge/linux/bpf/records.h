@@ -51,7 +51,8 @@ struct cpu_state {
 	__u64 offcpu_credit;
 	__u64 rang_doorbell; // cleared by the daemon
 	__u64 was_hotplugged; // cleared by the daemon
-	__u64 kernel_padding[4];
+	__u64 running; // the start time, which outlasts an exec, of the task last given the CPU
+	__u64 kernel_padding[3];
 	__u64 sched_tail;
 	__u64 daemon_padding[7];
 	struct loss losses[LOSS_KINDS];
@@ -125,6 +126,7 @@ enum record_type {
 	RECORD_RENAME,
 	RECORD_MOVE,
 	RECORD_FOUND, // by a scan
+	RECORD_RUNNING, // just the header: the task got its CPU by a switch that was not reported
 	RECORD_COUNTERS, // counters_record
 	RECORD_FILE, // file_record
 	RECORD_SAMPLE, // stack_record

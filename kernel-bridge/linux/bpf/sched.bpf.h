@@ -77,7 +77,22 @@ int on_switch(__u64 *context)
 	if (waits && (wants & WANT_OFFCPU) &&
 	    copy_blocked_stack(context, task, cpu_state, record->site, record->time))
 		record->stack_copied = 1;
+	cpu_state->running = next->start_time;
 	publish_slot(cpu_state);
+	return 0;
+}
+
+// Some kernels leave switches out. The thread would seem to wait for as long as it then runs, so
+// each tick and sample checks who has the CPU.
+SEC("tp_btf/hrtimer_expire_entry")
+int on_timer(__u64 *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct cpu_state *cpu_state = this_cpu_state();
+	struct record record = { .task = task->pid, .type = RECORD_RUNNING };
+	if (cpu_state && record.task && task->start_time != cpu_state->running &&
+	    (wanted(task) & WANT_SCHED) && send_event(&record, sizeof(record), LOSS_SCHED))
+		cpu_state->running = task->start_time;
 	return 0;
 }
 
