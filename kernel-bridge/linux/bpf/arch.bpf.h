@@ -9,6 +9,25 @@ static __always_inline struct pt_regs *user_registers(struct task_struct *task)
 	return (struct pt_regs *)bpf_task_pt_regs(task);
 }
 
+// Where the registers lie in every task's kernel stack, once a hook has asked.
+__u64 registers_offset = 0;
+
+// For the hot hooks, which save a call.
+static __always_inline struct pt_regs *user_registers_quickly(struct task_struct *task)
+{
+	if (!kernel_is_recent)
+		return user_registers(task);
+	__u64 stack = read_word(&task->stack);
+	if (!registers_offset) {
+		struct pt_regs *registers = user_registers(task);
+		__u64 address = 0;
+		bpf_probe_read_kernel(&address, sizeof(address), &registers);
+		registers_offset = address - stack;
+	}
+	return bpf_rdonly_cast((void *)(stack + registers_offset),
+			       bpf_core_type_id_kernel(struct pt_regs));
+}
+
 #ifdef __TARGET_ARCH_x86
 
 #define RED_ZONE 128

@@ -191,8 +191,12 @@ struct mm_struct___before_6_18 {
 	unsigned long flags;
 };
 
+struct rq {
+	struct task_struct *curr;
+	unsigned cpu;
+};
 struct cfs_rq {
-	void *rq;
+	struct rq *rq;
 };
 struct sched_entity {
 	__u64 sum_exec_runtime;

@@ -66,7 +66,7 @@ int on_switch(__u64 *context)
 
 	bool waits = blocks && state != STATE_DEAD && (wants & WANT_SCHED);
 	if (waits && !runs_only_in_kernel(task)) {
-		struct pt_regs *registers = user_registers(task);
+		struct pt_regs *registers = user_registers_quickly(task);
 		__u32 syscall = current_syscall(registers);
 		record->syscall = syscall;
 		record->object = wait_object(task, registers, syscall, state, false);
@@ -101,7 +101,8 @@ static __always_inline bool delivers_own_packet(struct task_struct *task, const 
 {
 	struct softnet_data *network = (void *)(run_queue + per_cpu_offsets.softnet_data);
 	return !runs_only_in_kernel(task) &&
-	       (traits_of(current_syscall(user_registers(task))) & SYSCALL_SENDS) &&
+	       (traits_of(current_syscall(user_registers(bpf_get_current_task_btf()))) &
+		SYSCALL_SENDS) &&
 	       (BPF_CORE_READ(network, backlog.state) & NAPI_SCHEDULED);
 }
 
@@ -175,6 +176,17 @@ static __always_inline void send_wakeup(struct task_struct *task, __u32 waker)
 	publish_slot(cpu_state);
 }
 
+// A task that is woken on this CPU leads to the current one without a call.
+static __always_inline struct task_struct *current_task(struct task_struct *woken)
+{
+	if (bpf_core_field_exists(woken->se.cfs_rq)) {
+		struct rq *run_queue = woken->se.cfs_rq->rq;
+		if (run_queue->cpu == bpf_get_smp_processor_id())
+			return run_queue->curr;
+	}
+	return bpf_get_current_task_btf();
+}
+
 SEC("tp_btf/sched_wakeup")
 int on_wakeup(__u64 *context)
 {
@@ -182,7 +194,7 @@ int on_wakeup(__u64 *context)
 	struct task_struct *task = ARGUMENT(struct task_struct *, 0);
 	if (!(wanted(task) & WANT_SCHED))
 		return 0;
-	struct task_struct *current = bpf_get_current_task_btf();
+	struct task_struct *current = current_task(task);
 	if (task != current)
 		send_wakeup(task, take_waker(task, current));
 	return 0;
