@@ -31,27 +31,45 @@ static int64_t slice_start(const struct parallelism *parallelism, size_t index)
 }
 
 // While nothing is ready, everything hangs on the wait that ends first.
-static void count_until(struct parallelism *parallelism, int64_t time, const struct interval *wait)
+static inline void count_in_slice(struct parallelism *parallelism, int64_t time,
+				  const struct interval *wait)
+{
+	struct time_slice *slice = parallelism->slice;
+	int64_t length = time - TAKE(parallelism->counted_until, time);
+	slice->running_ns += parallelism->running * length;
+	if (parallelism->ready > 1)
+		return;
+	slice->serial_ns += length;
+	parallelism->serial_ns += length;
+	vote_cast(&slice->actor, parallelism->ready ? parallelism->ready_actors : wait->actor,
+		  length);
+	if (parallelism->ready)
+		return;
+	slice->blocked_ns += length;
+	vote_cast(&slice->wait_object, wait->wait_object, length);
+}
+
+static void count_across_slices(struct parallelism *parallelism, int64_t time,
+				const struct interval *wait)
 {
 	time = MIN(time, parallelism->observer.pass->selection->until);
 	while (parallelism->counted_until < time) {
 		size_t index = slice_at(parallelism, parallelism->counted_until);
-		struct time_slice *slice = &parallelism->slices.items[index];
-		int64_t length =
-			MIN(time, slice_start(parallelism, index + 1)) - parallelism->counted_until;
-		parallelism->counted_until += length;
-		slice->running_ns += parallelism->running * length;
-		if (parallelism->ready > 1)
-			continue;
-		slice->serial_ns += length;
-		parallelism->serial_ns += length;
-		vote_cast(&slice->actor,
-			  parallelism->ready ? parallelism->ready_actors : wait->actor, length);
-		if (parallelism->ready)
-			continue;
-		slice->blocked_ns += length;
-		vote_cast(&slice->wait_object, wait->wait_object, length);
+		parallelism->slice = &parallelism->slices.items[index];
+		parallelism->slice_end = slice_start(parallelism, index + 1);
+		count_in_slice(parallelism, MIN(time, parallelism->slice_end), wait);
 	}
+}
+
+static inline void count_until(struct parallelism *parallelism, int64_t time,
+			       const struct interval *wait)
+{
+	if (time <= parallelism->counted_until)
+		return;
+	if (LIKELY(time <= parallelism->slice_end))
+		count_in_slice(parallelism, time, wait);
+	else
+		count_across_slices(parallelism, time, wait);
 }
 
 static void end_wait(struct observer *observer, const struct interval *wait)
@@ -91,7 +109,7 @@ void parallelism_observe(struct parallelism *parallelism, struct pass *pass)
 	int64_t count = CHART_COLUMNS * CLAMP(per_column, 1, MAX_SLICES_PER_COLUMN);
 	ARRAY_AT(&parallelism->slices, (size_t)count - 1);
 	parallelism->slice_ns = pass_duration(pass) / count + 1;
-	parallelism->counted_until = pass->selection->since;
+	parallelism->counted_until = parallelism->slice_end = pass->selection->since;
 	if (model_has(pass->model, HAS_SCHEDULING))
 		parallelism->observer = (struct observer){ .states = STATE_BIT(STATE_BLOCKED),
 							   .interval_ended = end_wait,

@@ -16,6 +16,8 @@ struct parallelism {
 	uint32_t ready_actors; // all of them, in exclusive or: when there is one, that one
 	struct interval last_wait;
 	int64_t counted_until;
+	struct time_slice *slice; // the latest to be counted in
+	int64_t slice_end;
 };
 
 // The selection's range must be known.
