@@ -1,7 +1,7 @@
 """Folded and pprof exports beside `perf script`, and every format on a large recording."""
 
-from bench.cases.sched_report import measure, ping_pong
-from bench.frame import run_measured
+from bench.cases.sched_report import ping_pong
+from bench.frame import run_measured, run_with_peak
 from harness.daemon import Daemon
 from harness.machine import need_tool
 from harness.profctl import Profctl
@@ -40,8 +40,8 @@ def time_every_format(bench, profctl):
         **recording.query("SELECT (SELECT count(*) FROM switches) AS switches, "
                           "(SELECT count(*) FROM samples) AS samples")[0]))
     results = bench.alternate(**{
-        format: lambda format=format: measure(*export(profctl, recording, format, "-o",
-                                                      bench.directory / format))
+        format: lambda format=format: run_with_peak(*export(profctl, recording, format, "-o",
+                                                            bench.directory / format))
         for format in FORMATS})
     for format in FORMATS:
         size = (bench.directory / format).stat().st_size / 1e6
