@@ -195,18 +195,20 @@ static void add_thread(struct decoder *decoder, const struct system_profiler_thr
 		return;
 	thread->pid = wire->team;
 	thread->priority = (uint8_t)detail->priority;
+	// The kernel dates a thread from a moment before it exists, which would be in no state.
+	bool is_new =
+		detail->state == B_THREAD_SUSPENDED && !(detail->flags & PROFILERD_TASK_PRESENT);
+	int64_t start_time = is_new ? decoder->time : detail->start_time + decoder->time_offset_ns;
 	thread->row = model_put_thread(
-		decoder->model,
-		(struct thread){
-			.tid = wire->thread,
-			.pid = wire->team,
-			.team = team ? team->row : 0,
-			.flags = detail->flags,
-			.start_time =
-				MIN(detail->start_time + decoder->time_offset_ns, decoder->time),
-			.end_time = TIME_NEVER,
-			.name = model_intern_wire_name(decoder->model, wire->name),
-		});
+		decoder->model, (struct thread){
+					.tid = wire->thread,
+					.pid = wire->team,
+					.team = team ? team->row : 0,
+					.flags = detail->flags,
+					.start_time = MIN(start_time, decoder->time),
+					.end_time = TIME_NEVER,
+					.name = model_intern_wire_name(decoder->model, wire->name),
+				});
 	if (team)
 		consider_for_main(decoder, team, thread);
 

@@ -48,9 +48,7 @@ def test_the_three_states_add_up_to_each_life(module_profctl, contention):
     lives = by_tid(module_profctl.json("report", contention, "--view", "procs", "--by", "thread"))
     assert len(report.groups) == 4
     for row in report.groups:
-        # A thread is removed a moment after its last switch.
-        assert row.run_ns + row.runnable_ns + row.blocked_ns == \
-            pytest.approx(lives[row.tid].wall_ns, abs=MS / 10)
+        assert row.run_ns + row.runnable_ns + row.blocked_ns == lives[row.tid].wall_ns
 
 
 def test_a_range_clips_the_waits_that_cross_its_ends(module_profctl, contention):
