@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import signal
 
 import pytest
 
@@ -14,6 +15,10 @@ from harness.workloads import Process, build
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sanitized: runs the programs built with ASan and UBSan")
+    # A background job or nohup ignores these, and so would every program that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in signal.SIGQUIT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _build_for(request):
