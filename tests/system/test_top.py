@@ -102,7 +102,8 @@ def test_a_paused_screen_keeps_its_figures_while_the_stream_goes_on(top, spawn):
     process.send_line()
     process.reach_wait()
     terminal.type("p")
-    terminal.wait_for(rf"PROCESS.*\n +{process.pid}  activity +· +· +· +100\.0%")
+    # Names are not figures: the new one shows unless the model was renewed before it came.
+    terminal.wait_for(rf"PROCESS.*\n +{process.pid}  (activity|after) +· +· +· +100\.0%")
     terminal.type("t", "Space")
     terminal.wait_for(rf"{process.pid}  after +· +· +· +100\.0%")
 
