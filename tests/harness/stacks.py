@@ -67,4 +67,6 @@ def assert_callers(stacks, function, pattern, at_least=30):
             callers[stack[:stack.index(function)]] += count
     assert callers.total() >= at_least, describe(stacks)
     wrong = callers - holding(callers, f"^(?:{pattern})$")
+    # One sample can meet the kernel halfway through changing the registers, and then names nobody.
+    wrong -= Counter([(TRUNCATED,)])
     assert not wrong, describe(wrong)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness.background import Recorder
-from harness.machine import (ROOT, cpu_ns, need_tool, output_of, read_into_cache, wait_until,
+from harness.machine import (ROOT, need_tool, output_of, read_into_cache, wait_until,
                              wait_until_asleep)
 from harness.stacks import (SAMPLES_ONLY, TRUNCATED, assert_callers, assert_whole, holding, sample,
                             user_stacks)
@@ -102,9 +102,10 @@ def test_frames_are_those_that_eu_stack_sees(profctl, spawn, closing):
     process.send_line()
     recorder.stop()
     stacks = user_stacks(recorder.recording)
-    used_ns = cpu_ns(process.pid)
-    wait_until(lambda: cpu_ns(process.pid) > used_ns + 10**7, "it to spin again")
-    listing = output_of(need_tool("eu-stack"), "-i", "-p", process.pid)
+    # It cannot always leave the vDSO, so it has to catch the thread in spin() itself.
+    listing = wait_until(lambda: re.search(
+        r"^#0 +\w+ +spin\n.*", output_of(need_tool("eu-stack"), "-i", "-p", process.pid),
+        re.M | re.S), "it to spin again")[0]
     # It may show a function under another of its names: __libc_start_main_impl.
     theirs = re.findall(r"^#\d+ +\w+ +(\w+)", listing, re.M)[::-1]
     callers = [name.removesuffix("_impl") for name in theirs[:theirs.index("spin")]]

@@ -53,6 +53,16 @@ static bool is_hotspot(struct elf_file *file)
 	return names.size && memmem(names.data, names.size, export, sizeof(export));
 }
 
+bool unwind_rules_hold_code(const struct unwind_rules *rules, uint64_t offset)
+{
+	for (size_t i = 0; i < rules->layout.segment_count; i++) {
+		const struct elf_segment *segment = &rules->layout.segments[i];
+		if (segment->executable && offset - segment->offset < segment->file_size)
+			return true;
+	}
+	return false;
+}
+
 bool unwind_rules_are_hotspots(const struct unwind_rules *rules)
 {
 	return rules->is_hotspot;

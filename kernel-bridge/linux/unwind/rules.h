@@ -9,5 +9,8 @@
 const struct frame_rule *unwind_rules_find(struct unwind_rules *rules, uint64_t offset,
 					   bool after_call, size_t *work);
 
+// Whether an offset lies in an executable segment. A mapping can span more than that.
+bool unwind_rules_hold_code(const struct unwind_rules *rules, uint64_t offset);
+
 // Whether the file is the JVM's library.
 bool unwind_rules_are_hotspots(const struct unwind_rules *rules);

@@ -33,13 +33,18 @@ static const struct frame_rule *find_generated_rule(struct walk *walk)
 	return &walk->generated_rule;
 }
 
+static uint64_t offset_in_file(const struct walk *walk)
+{
+	return walk->frame.registers[ARCH_PC] - walk->code.start + walk->code.file_offset;
+}
+
 // Returns NULL if the frame is in a file that is not at hand.
 static const struct frame_rule *find_rule(struct walk *walk)
 {
 	const struct unwind_code *code = &walk->code;
 	if (code->kind != UNWIND_FILE)
 		return code->kind == UNWIND_GENERATED ? find_generated_rule(walk) : NULL;
-	uint64_t offset = walk->frame.registers[ARCH_PC] - code->start + code->file_offset;
+	uint64_t offset = offset_in_file(walk);
 	const struct frame_rule *rule =
 		unwind_rules_find(code->rules, offset, walk->after_call, &walk->work);
 	if (UNLIKELY(rule->kind == FRAME_AS_IF_GENERATED))
@@ -81,6 +86,16 @@ bool walk_leave_by_rule(struct walk *walk, const struct frame_rule *rule)
 	return true;
 }
 
+// A return address outside the code is none, as when the kernel has half set up a signal's frame.
+static bool stop_without_rules(struct walk *walk)
+{
+	if (walk->count == 1 || walk->code.kind != UNWIND_FILE ||
+	    unwind_rules_hold_code(walk->code.rules, offset_in_file(walk) - walk->after_call))
+		return frame_fail(&walk->frame, PROFILERD_STACK_NO_RULES);
+	walk->certain_count = MIN(walk->certain_count, walk->count - 1);
+	return frame_fail(&walk->frame, PROFILERD_STACK_BAD_FRAME);
+}
+
 static bool leave(struct walk *walk, const struct frame_rule *rule)
 {
 	struct frame *frame = &walk->frame;
@@ -88,7 +103,7 @@ static bool leave(struct walk *walk, const struct frame_rule *rule)
 		walk->request->frames[walk->count - 1]++;
 	if (UNLIKELY(rule->kind != FRAME_ORDINARY)) {
 		if (rule->kind == FRAME_UNKNOWN)
-			return frame_fail(frame, PROFILERD_STACK_NO_RULES);
+			return stop_without_rules(walk);
 		if (rule->kind >= FRAME_GO_SYSTEM_CALL)
 			return walk_leave_go_runtime(walk, rule);
 		if (rule->kind == FRAME_OUTERMOST ||
