@@ -12,7 +12,7 @@ from vm.guest import Guest
 from vm.runs import RUNS
 from vm.system import System
 
-TIMEOUT_S = 3 * 3600
+TIMEOUT_S = 40 * 60
 SCRIPT = """
 uname -srvm
 PYTHONPATH=tests python3 -m pytest -p vm.plugin -q -rs --tb=short {arguments}
