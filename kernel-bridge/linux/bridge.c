@@ -11,6 +11,9 @@
 #include "kernel-bridge/linux/lending.h"
 #include "kernel-bridge/linux/rounds.h"
 
+// Without samples, the timer still checks for switches that the kernel left out.
+#define CHECK_PERIOD_NS (10 * NS_PER_MS)
+
 static struct capture *capture_of(struct bridge *bridge)
 {
 	return CONTAINER_OF(bridge, struct capture, bridge);
@@ -49,8 +52,10 @@ static void stop(struct capture *capture)
 static int attach(struct capture *capture, const struct bridge_demand *demand, struct error *err)
 {
 	uint32_t wants = demand->flags ? WANT_TASKS | wants_of_flags(demand->flags) : 0;
-	int result = perf_events_set(capture, wants & WANT_SAMPLES ? demand->sample_period_ns : 0,
-				     wants & WANT_IMAGES, err);
+	uint64_t period_ns = wants & WANT_SAMPLES ? demand->sample_period_ns
+			     : wants & WANT_SCHED ? CHECK_PERIOD_NS
+						  : 0;
+	int result = perf_events_set(capture, period_ns, wants & WANT_IMAGES, err);
 	return result < 0 ? result : programs_attach(&capture->programs, wants, err);
 }
 

@@ -28,9 +28,9 @@ static const struct hook hooks[] = {
 	{ "on_waking", WANT_SCHED, LOSS_KINDS }, // a miss costs only the waker's name
 	{ "on_remote_call", WANT_SCHED, LOSS_KINDS },  { "on_wakeup", WANT_SCHED, LOSS_SCHED },
 	{ "on_first_wakeup", WANT_SCHED, LOSS_SCHED }, { "on_switch", WANT_SCHED, LOSS_SCHED },
-	{ "on_timer", WANT_SCHED, LOSS_KINDS },	       { "on_io_complete", WANT_IO, LOSS_IO },
-	{ "on_io_requeue", WANT_IO, LOSS_IO },	       { "on_io_issue", WANT_IO, LOSS_IO },
-	{ "on_io_merge", WANT_IO, LOSS_IO },	       { "on_io_submit", WANT_IO, LOSS_IO },
+	{ "on_io_complete", WANT_IO, LOSS_IO },	       { "on_io_requeue", WANT_IO, LOSS_IO },
+	{ "on_io_issue", WANT_IO, LOSS_IO },	       { "on_io_merge", WANT_IO, LOSS_IO },
+	{ "on_io_submit", WANT_IO, LOSS_IO },
 };
 
 uint32_t wants_of_flags(uint32_t flags)

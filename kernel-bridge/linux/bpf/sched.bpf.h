@@ -82,20 +82,6 @@ int on_switch(__u64 *context)
 	return 0;
 }
 
-// Some kernels leave switches out. The thread would seem to wait for as long as it then runs, so
-// each tick and sample checks who has the CPU.
-SEC("tp_btf/hrtimer_expire_entry")
-int on_timer(__u64 *context)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct cpu_state *cpu_state = this_cpu_state();
-	struct record record = { .task = task->pid, .type = RECORD_RUNNING };
-	if (cpu_state && record.task && task->start_time != cpu_state->running &&
-	    (wanted(task) & WANT_SCHED) && send_event(&record, sizeof(record), LOSS_SCHED))
-		cpu_state->running = task->start_time;
-	return 0;
-}
-
 // Whether this softirq is delivering a packet that the task has just sent to its own machine.
 static __always_inline bool delivers_own_packet(struct task_struct *task, const char *run_queue)
 {

@@ -107,11 +107,24 @@ static __always_inline bool send_stack(void *context, struct task_struct *task,
 	return true;
 }
 
+// Some kernels leave switches out. The thread would seem to wait for as long as it then runs.
+static __always_inline void check_who_runs(struct task_struct *task)
+{
+	struct cpu_state *cpu_state = this_cpu_state();
+	struct record record = { .task = task->pid, .type = RECORD_RUNNING };
+	if (cpu_state && task->start_time != cpu_state->running &&
+	    send_event(&record, sizeof(record), LOSS_SCHED))
+		cpu_state->running = task->start_time;
+}
+
 SEC("perf_event")
 int on_sample(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	if (!task->pid || !(wanted(task) & WANT_SAMPLES))
+	__u32 wants = task->pid ? wanted(task) : 0;
+	if (wants & WANT_SCHED)
+		check_who_runs(task);
+	if (!(wants & WANT_SAMPLES))
 		return 0;
 	struct stack_plan plan = { 0 };
 	if (samples_can_copy && has_user_stack(task))
